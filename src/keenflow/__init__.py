@@ -1,0 +1,1 @@
+"""TensorFlow's eager runtime, rebuilt in pure Python."""

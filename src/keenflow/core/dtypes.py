@@ -1,0 +1,129 @@
+"""Element types. There is one `DType` object per type, so the runtime compares them with `is`."""
+
+import builtins
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+
+class DType:
+    """The type of a tensor's elements."""
+
+    __slots__ = ("_kind", "_numpy", "as_datatype_enum", "name")
+
+    name: str
+    as_datatype_enum: int
+    _numpy: np.dtype[Any]
+    _kind: str
+
+    def __new__(cls, type_enum: Any) -> "DType":
+        return as_dtype(type_enum)
+
+    @property
+    def as_numpy_dtype(self) -> Any:
+        return self._numpy.type
+
+    @property
+    def is_floating(self) -> builtins.bool:
+        return self._kind == "f"
+
+    @property
+    def is_integer(self) -> builtins.bool:
+        return self._kind in "iu"
+
+    @property
+    def is_unsigned(self) -> builtins.bool:
+        return self._kind == "u"
+
+    @property
+    def is_complex(self) -> builtins.bool:
+        return self._kind == "c"
+
+    @property
+    def is_bool(self) -> builtins.bool:
+        return self._kind == "b"
+
+    @property
+    def size(self) -> int:
+        return self._numpy.itemsize
+
+    def __eq__(self, other: object) -> builtins.bool:
+        try:
+            return self is as_dtype(other)
+        except TypeError:
+            return False
+
+    # The C slot: dtypes key the tables that every op call looks into.
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"tf.{self.name}"
+
+    def __str__(self) -> str:
+        return f"<dtype: {self.name!r}>"
+
+
+_BY_KEY: dict[Any, DType] = {}
+BY_NUMPY: dict[np.dtype[Any], DType] = {}
+
+
+def _define(name: str, enum: int, numpy_type: Any, kind: str) -> DType:
+    dtype = object.__new__(DType)
+    dtype.name, dtype.as_datatype_enum = name, enum
+    dtype._numpy, dtype._kind = np.dtype(numpy_type), kind
+    _BY_KEY[name] = _BY_KEY[enum] = dtype
+    BY_NUMPY.setdefault(dtype._numpy, dtype)
+    return dtype
+
+
+float32 = _define("float32", 1, np.float32, "f")
+float64 = _define("float64", 2, np.float64, "f")
+int32 = _define("int32", 3, np.int32, "i")
+uint8 = _define("uint8", 4, np.uint8, "u")
+int16 = _define("int16", 5, np.int16, "i")
+int8 = _define("int8", 6, np.int8, "i")
+string = _define("string", 7, object, "s")
+complex64 = _define("complex64", 8, np.complex64, "c")
+int64 = _define("int64", 9, np.int64, "i")
+bool = _define("bool", 10, np.bool_, "b")
+bfloat16 = _define("bfloat16", 14, ml_dtypes.bfloat16, "f")
+uint16 = _define("uint16", 17, np.uint16, "u")
+complex128 = _define("complex128", 18, np.complex128, "c")
+float16 = _define("float16", 19, np.float16, "f")
+resource = _define("resource", 20, object, "r")
+uint32 = _define("uint32", 22, np.uint32, "u")
+uint64 = _define("uint64", 23, np.uint64, "u")
+
+_BY_KEY.update({"half": float16, "float": float32, "double": float64, float: float32})
+
+SIGNED = frozenset({int8, int16, int32, int64})
+UNSIGNED = frozenset({uint8, uint16, uint32, uint64})
+INTEGERS = SIGNED | UNSIGNED
+INDICES = frozenset({int32, int64})
+FLOATS = frozenset({float16, bfloat16, float32, float64})
+COMPLEX = frozenset({complex64, complex128})
+INEXACT = FLOATS | COMPLEX
+REALS = INTEGERS | FLOATS
+NUMBERS = REALS | COMPLEX
+PLAIN = NUMBERS | {bool, string}
+ANY = PLAIN | {resource}
+DIFFERENTIABLE = INEXACT | {resource}
+
+
+def as_dtype(type_value: Any) -> DType:
+    """The `DType` that a name, an enum value, a NumPy dtype or a Python type stands for."""
+    if type(type_value) is DType:
+        return type_value
+    if isinstance(type_value, str | int | type) and type_value in _BY_KEY:
+        return _BY_KEY[type_value]
+    if isinstance(type_value, np.dtype | type):
+        numpy_dtype = np.dtype(type_value)
+        if numpy_dtype.kind in "SU":
+            return string
+        if numpy_dtype in BY_NUMPY:
+            return BY_NUMPY[numpy_dtype]
+    raise TypeError(f"Cannot convert {type_value!r} to a TensorFlow DType.")

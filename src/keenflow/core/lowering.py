@@ -1,0 +1,138 @@
+"""The small array language in which an op tells a compiler what it computes.
+
+An op's `lower(m, *inputs, **attrs)` gets a `Builder` and returns `Term`s. A back end implements
+these kinds of operation (elementwise, reduction, movement, contraction) and knows no op by name.
+
+The shape rule has accepted the inputs before `lower` runs. Ranks are known. A size is an int or
+a symbolic integer, on which arithmetic and comparison work; `int(size)` works too, but ties the
+compiled code to that one size. Operands broadcast, and have equal dtypes. A Python number takes
+the dtype of the term beside it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+from keenflow.core.dtypes import DType
+from keenflow.core.shapes import Size
+
+Combiner: TypeAlias = Literal["add", "mul", "max", "min"]
+Scalar: TypeAlias = "Term | float"
+
+
+class NotLowered(Exception):
+    """This use of the op has no lowering, so its NumPy kernel runs between native calls."""
+
+
+class Term(Protocol):
+    """An array being compiled. Integer arithmetic wraps; integer `/` rounds toward zero."""
+
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def shape(self) -> tuple[Size, ...]: ...
+    def __add__(self, other: Scalar) -> "Term": ...
+    def __radd__(self, other: Scalar) -> "Term": ...
+    def __sub__(self, other: Scalar) -> "Term": ...
+    def __rsub__(self, other: Scalar) -> "Term": ...
+    def __mul__(self, other: Scalar) -> "Term": ...
+    def __rmul__(self, other: Scalar) -> "Term": ...
+    def __truediv__(self, other: Scalar) -> "Term": ...
+    def __rtruediv__(self, other: Scalar) -> "Term": ...
+    def __neg__(self) -> "Term": ...
+    def __lt__(self, other: Scalar) -> "Term": ...
+    def __le__(self, other: Scalar) -> "Term": ...
+    def __gt__(self, other: Scalar) -> "Term": ...
+    def __ge__(self, other: Scalar) -> "Term": ...
+    def __and__(self, other: Scalar) -> "Term": ...
+    def __or__(self, other: Scalar) -> "Term": ...
+    def __xor__(self, other: Scalar) -> "Term": ...
+    def __invert__(self) -> "Term": ...
+
+
+class Builder(Protocol):
+    # Values
+
+    def literal(self, values: Any, dtype: DType) -> Term:
+        """A number, a size, or a list of them, as a term."""
+
+    def iota(self, shape: Sequence[Size], axis: int, dtype: DType) -> Term:
+        """Each element's index along `axis`."""
+
+    def ints(self, x: Term) -> list[Size]:
+        """The elements of a shape or an axis list, flat. `NotLowered` if they depend on data."""
+
+    def check(self, condition: Term) -> None:
+        """Unless `condition` holds everywhere, the NumPy kernels run and raise the error."""
+
+    # Elementwise, on any dtype
+
+    def cast(self, x: Term, dtype: DType) -> Term:
+        """A float out of an integer's range, or NaN, gives what NumPy's `astype` gives."""
+
+    def select(self, condition: Term, x: Scalar, y: Scalar) -> Term: ...
+    def equal(self, x: Scalar, y: Scalar) -> Term: ...
+    def not_equal(self, x: Scalar, y: Scalar) -> Term: ...
+    def abs(self, x: Term) -> Term: ...
+
+    def maximum(self, x: Scalar, y: Scalar) -> Term:
+        """NaN if either is NaN, as is `minimum`."""
+
+    def minimum(self, x: Scalar, y: Scalar) -> Term: ...
+
+    def rem(self, x: Scalar, y: Scalar) -> Term:
+        """The remainder with the sign of `x`, as C's. Integer `rem` and `/` by zero do not trap."""
+
+    def pow(self, x: Scalar, y: Scalar) -> Term:
+        """An integer exponent must not be negative."""
+
+    # Elementwise, on floats
+
+    def sqrt(self, x: Term) -> Term: ...
+    def exp(self, x: Term) -> Term: ...
+    def expm1(self, x: Term) -> Term: ...
+    def log(self, x: Term) -> Term: ...
+    def log1p(self, x: Term) -> Term: ...
+    def tanh(self, x: Term) -> Term: ...
+    def erf(self, x: Term) -> Term: ...
+    def sin(self, x: Term) -> Term: ...
+    def cos(self, x: Term) -> Term: ...
+    def floor(self, x: Term) -> Term: ...
+    def ceil(self, x: Term) -> Term: ...
+    def copysign(self, magnitude: Scalar, sign: Scalar) -> Term: ...
+
+    def round(self, x: Term) -> Term:
+        """To the nearest integer, halves to even."""
+
+    # Reduction and contraction
+
+    def reduce(
+        self, combiner: Combiner, x: Term, axes: Sequence[int], keep_dims: bool = False
+    ) -> Term:
+        """`axes` are distinct and not negative. On bool, "max" is any and "min" is all."""
+
+    def matmul(self, a: Term, b: Term) -> Term:
+        """The product over the last two axes. The others broadcast."""
+
+    # Movement
+
+    def reshape(self, x: Term, shape: Sequence[Size]) -> Term:
+        """`shape` has no -1."""
+
+    def transpose(self, x: Term, permutation: Sequence[int]) -> Term: ...
+    def broadcast(self, x: Term, shape: Sequence[Size]) -> Term: ...
+    def concat(self, parts: Sequence[Term], axis: int) -> Term: ...
+
+    def slice(
+        self, x: Term, starts: Sequence[Size], sizes: Sequence[Size], steps: Sequence[int]
+    ) -> Term:
+        """Along each axis, `size` elements at `start + i * step`, all of them in bounds."""
+
+    def embed(
+        self, x: Term, shape: Sequence[Size], starts: Sequence[Size], steps: Sequence[int]
+    ) -> Term:
+        """Zeros of `shape`, with `x` where the matching `slice` would find it."""
+
+    # Variables
+
+    def read(self, handle: Term) -> Term: ...
+    def write(self, handle: Term, value: Term) -> None: ...

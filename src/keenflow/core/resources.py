@@ -1,0 +1,95 @@
+"""The storage of a variable, and the copy-on-write rule that makes every read a snapshot."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, errors, shapes
+from keenflow.core.dtypes import DType
+from keenflow.core.shapes import Shape
+from keenflow.core.tensor import Array, EagerTensor, wrap
+
+_ALIGNMENT = 64
+_ranks = itertools.count()
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = shapes.element_count(shape) * dtype.itemsize
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
+
+
+class Storage:
+    """A variable's current array.
+
+    `shared` is set once anyone else may hold that array; it is then never written again.
+    `version` counts the writes. `lock` guards all three. Whoever needs several locks takes them
+    in the order of `rank`.
+    """
+
+    __slots__ = ("__weakref__", "dtype", "lock", "rank", "shape", "shared", "value", "version")
+
+    def __init__(self, dtype: DType, shape: Shape) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        self.value: Array | None = None
+        self.shared = False
+        self.version = 0
+        self.lock = threading.Lock()
+        self.rank = next(_ranks)
+
+    def current(self) -> Array:
+        """The array, without a claim on it: only its shape is safe to use outside the lock."""
+        if self.value is None:
+            raise errors.FailedPreconditionError(None, None, "The variable has no value yet")
+        return self.value
+
+    def read(self) -> Array:
+        with self.lock:
+            self.shared = True
+            value = self.value
+        return self.current() if value is None else value
+
+    def assign(self, value: Array) -> None:
+        """Takes a tensor's array without copying it."""
+        with self.lock:
+            self.value = value
+            self.shared = True
+            self.version += 1
+
+    def update(self, combine: Callable[..., Any], operand: Array) -> None:
+        """Sets the value to the ufunc `combine(value, operand)` as one atomic step."""
+        with self.lock:
+            old = self.current()
+            if old.shape != operand.shape:
+                raise errors.invalid(
+                    f"Cannot update a variable of shape {shapes.show(old.shape)} with a tensor "
+                    f"of shape {shapes.show(operand.shape)}: the shapes must be equal"
+                )
+            new = np.empty(old.shape, old.dtype) if self.shared else old
+            combine(old, operand, new)
+            self.value = new
+            self.shared = False
+            self.version += 1
+
+    def own(self) -> Array:
+        """A contiguous array to overwrite in place. The caller holds the lock until it is done."""
+        value = self.current()
+        if self.shared:
+            copy = aligned_empty(value.shape, value.dtype)
+            copy[...] = value
+            self.value = value = copy
+            self.shared = False
+        self.version += 1
+        return value
+
+
+def make_handle(resource: Any) -> EagerTensor:
+    """A scalar tensor that refers to a resource. Kernels get it back with `handle.item()`."""
+    holder = np.empty((), object)
+    holder[()] = resource
+    return wrap(holder, dtypes.resource)

@@ -1,0 +1,65 @@
+"""An op's arguments and their dtypes, and how a flat list of tensors maps onto them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from keenflow.core import dtypes
+from keenflow.core.dtypes import DType
+from keenflow.core.errors import invalid
+
+
+class Arg(NamedTuple):
+    """One input or output, or a list of them whose length is the attribute `count`."""
+
+    name: str
+    type: str | DType
+    count: str | None
+
+
+def parse_args(text: str, type_attrs: Collection[str]) -> tuple[Arg, ...]:
+    """Reads the notation of TensorFlow's op definitions: `"values: N*T, axis: int32"`."""
+    args = []
+    for entry in filter(None, text.split(",")):
+        name, _, spec = (part.strip() for part in entry.partition(":"))
+        count, _, type_name = spec.rpartition("*")
+        arg_type = type_name if type_name in type_attrs else dtypes.as_dtype(type_name)
+        args.append(Arg(name, arg_type, count or None))
+    return tuple(args)
+
+
+def spread(args: Sequence[Arg], total: int) -> list[Arg]:
+    """The argument of each of `total` flat inputs. An op's input lists are of equal length."""
+    lists = sum(arg.count is not None for arg in args)
+    length, extra = divmod(total - (len(args) - lists), lists or 1)
+    if extra or (length < 1 if lists else length != 0):
+        raise invalid(f"{total} inputs do not fit the arguments {[arg.name for arg in args]}")
+    return [arg for arg in args for _ in range(length if arg.count else 1)]
+
+
+def infer_attrs(
+    args: Sequence[Arg],
+    allowed: Mapping[str, frozenset[DType]],
+    input_dtypes: Sequence[DType],
+    attrs: Mapping[str, Any],
+) -> dict[str, Any]:
+    """`attrs`, with the dtypes and list lengths that the inputs imply. Rejects bad dtypes."""
+    inferred = dict(attrs)
+    flat = spread(args, len(input_dtypes))
+    for arg in args:
+        if arg.count:
+            inferred[arg.count] = flat.count(arg)
+    for position, (arg, dtype) in enumerate(zip(flat, input_dtypes, strict=True)):
+        wanted = inferred.setdefault(arg.type, dtype) if isinstance(arg.type, str) else arg.type
+        if dtype is not wanted:
+            raise invalid(
+                f"Input #{position} ({arg.name}) was expected to be a {wanted.name} tensor "
+                f"but is a {dtype.name} tensor"
+            )
+    for name, choices in allowed.items():
+        if inferred[name] not in choices:
+            listed = ", ".join(sorted(choice.name for choice in choices))
+            raise invalid(
+                f"Value for attr {name!r} of {inferred[name].name} is not in the list of "
+                f"allowed values: {listed}"
+            )
+    return inferred

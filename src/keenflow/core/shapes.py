@@ -1,0 +1,72 @@
+"""Shapes as the runtime holds them: plain tuples, with None for what is unknown.
+
+Shape rules also run while a function is compiled for every batch size. A size is then a symbolic
+integer that supports arithmetic and comparison, so rules should not pass sizes through NumPy.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any, TypeAlias
+
+from keenflow.core.errors import invalid
+
+Size: TypeAlias = Any
+Shape: TypeAlias = tuple[Size, ...] | None
+
+
+def is_known(shape: Shape) -> bool:
+    return shape is not None and all(size is not None for size in shape)
+
+
+def element_count(shape: Shape) -> Size:
+    """The number of elements, or None if that is unknown."""
+    return math.prod(shape) if shape is not None and is_known(shape) else None
+
+
+def show(shape: Sequence[Size] | None) -> str:
+    """A shape as error messages print it, such as `[2,?]`."""
+    if shape is None:
+        return "<unknown>"
+    return "[" + ",".join("?" if size is None else str(size) for size in shape) + "]"
+
+
+def compatible(a: Shape, b: Shape) -> bool:
+    """Whether one tensor could have both shapes."""
+    if a is None or b is None:
+        return True
+    return len(a) == len(b) and all(
+        m is None or n is None or m == n for m, n in zip(a, b, strict=True)
+    )
+
+
+def merge(a: Shape, b: Shape) -> Shape:
+    """All that is known of a tensor that has both shapes."""
+    if not compatible(a, b):
+        raise invalid(f"Shapes {show(a)} and {show(b)} must be equal")
+    if a is None or b is None:
+        return b if a is None else a
+    return tuple(n if m is None else m for m, n in zip(a, b, strict=True))
+
+
+def broadcast(a: Shape, b: Shape) -> Shape:
+    if a is None or b is None:
+        return None
+    sizes = []
+    for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):
+        if m is None or n is None:
+            other = n if m is None else m
+            sizes.append(None if other is None or other == 1 else other)
+        elif m == n or n == 1:
+            sizes.append(m)
+        elif m == 1:
+            sizes.append(n)
+        else:
+            raise invalid(f"Incompatible shapes: {show(a)} vs. {show(b)}")
+    return tuple(reversed(sizes))
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise invalid(f"Axis {axis} is not in the range [{-rank}, {rank}) for rank {rank}")
+    return axis + rank if axis < 0 else axis

@@ -1,0 +1,1 @@
+"""The graph IR, tracing, passes and the interpreter."""
