@@ -1,0 +1,40 @@
+# Every target builds the environment it needs, and rebuilds it when the pins change.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS_BIN := .venv-peers/bin
+
+DEMO_READY := .venv/.demo-ready
+DEV_READY := .venv/.dev-ready
+PEERS_READY := .venv-peers/.ready
+
+.PHONY: demo test record bench
+.NOTPARALLEL:
+
+demo: $(DEMO_READY)
+	$(BIN)/python examples/digits.py
+
+test: $(DEV_READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n 2
+
+record: $(PEERS_READY)
+	$(PEERS_BIN)/python -m tests.record
+
+# To print some rows only: make bench ARGS="--only mlp --engines keenflow,jax-jit"
+bench: $(DEMO_READY) $(PEERS_READY)
+	$(PEERS_BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip $(PEERS_BIN)/pip:
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+$(DEMO_READY) $(DEV_READY): .venv/.%-ready: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@
+
+$(PEERS_READY): requirements-peers.txt | $(PEERS_BIN)/pip
+	$(PEERS_BIN)/pip install --quiet --requirement requirements-peers.txt
+	touch $@
