@@ -1,0 +1,60 @@
+"""The wheel is complete and pure Python, and importing it stays light."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "src"
+
+
+def run_python(*arguments, **options):
+    process = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, timeout=300, **options
+    )
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    # Build from a copy: setuptools reuses an old build/ folder, which would hide a missing file.
+    project = tmp_path_factory.mktemp("project")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, project)
+    shutil.copytree(SOURCE / "keenflow", project / "src" / "keenflow")
+    run_python("-m", "build", "--wheel", "--no-isolation", cwd=project)
+    (path,) = (project / "dist").glob("*.whl")
+    with zipfile.ZipFile(path) as archive:
+        yield archive
+
+
+def test_wheel_is_for_any_platform(wheel):
+    assert wheel.filename.endswith("-py3-none-any.whl")
+
+
+def test_wheel_holds_every_module_and_the_typing_marker_and_nothing_else(wheel):
+    modules = {path.relative_to(SOURCE).as_posix() for path in SOURCE.rglob("*.py")}
+    packaged = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    assert packaged == modules | {"keenflow/py.typed"}
+
+
+def test_wheel_runs_away_from_the_source_tree(wheel, tmp_path):
+    wheel.extractall(tmp_path)
+    program = "import keenflow as tf; print(tf.__file__); print((tf.constant(2) * 3).numpy())"
+    output = run_python("-c", program, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    location, product = output.splitlines()
+    assert Path(location).is_relative_to(tmp_path)
+    assert product == "6"
+
+
+def test_an_eager_op_loads_neither_llvm_nor_another_framework():
+    program = "import sys, keenflow as tf; tf.tanh(tf.ones([2, 2])).numpy(); print(*sys.modules)"
+    loaded = set(run_python("-c", program).split())
+    assert "keenflow" in loaded
+    assert not loaded & {"llvmlite", "tensorflow", "torch", "jax"}
