@@ -25,6 +25,12 @@ class Context(Protocol):
     def variable_created(self, variable: Any) -> None:
         """Hears of a variable made in this context. It may refuse by raising."""
 
+    def variable_read(self, variable: Any) -> None:
+        """Hears that a trainable variable is about to be read."""
+
+    def evaluate(self, tensor: Tensor) -> Tensor:
+        """Computes one of this context's tensors now, for a variable's initial value."""
+
 
 class Watcher(Protocol):
     """The tapes that are recording on a thread."""

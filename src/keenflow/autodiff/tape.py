@@ -1,0 +1,199 @@
+"""`tf.GradientTape`."""
+
+import enum
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from keenflow.autodiff.backward import backpropagate
+from keenflow.autodiff.recording import Recording, Tapes
+from keenflow.core import nest, shapes
+from keenflow.core.convert import to_tensor
+from keenflow.core.dtypes import DIFFERENTIABLE
+from keenflow.core.state import local
+from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.ops import creation, movement
+
+__all__ = ["GradientTape", "UnconnectedGradients"]
+
+
+class UnconnectedGradients(enum.Enum):
+    """What `gradient` gives for a source that the target does not depend on."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+class GradientTape:
+    """Records the ops on watched tensors and trainable variables, to differentiate them."""
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent = persistent
+        self._recording = Recording(watch_accessed_variables)
+        self._active = False
+        self._spent = False
+
+    def __enter__(self) -> "GradientTape":
+        if self._active:
+            raise ValueError("This tape is still recording, so it cannot be entered again.")
+        if self._spent:
+            self._renew()
+        self._active = True
+        state = local.state
+        outer: Any = state.watcher
+        state.watcher = Tapes((*outer.tapes, self._recording) if outer else (self._recording,))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._active:
+            self._stop()
+
+    def __del__(self) -> None:
+        if not getattr(self, "_spent", True):
+            self._recording.release()
+
+    def _stop(self) -> None:
+        state = local.state
+        watcher: Any = state.watcher
+        if watcher is not None:
+            others = tuple([tape for tape in watcher.tapes if tape is not self._recording])
+            state.watcher = Tapes(others) if others else None
+        self._active = False
+
+    def _renew(self) -> None:
+        self._recording.release()
+        self._recording = Recording(self._recording.watches_variables)
+        self._spent = False
+
+    def watch(self, tensor: Any) -> None:
+        """Tracks a tensor, a variable, or a nest of them. Integers have no gradient to track."""
+        for item in _flatten(tensor):
+            if not isinstance(item, TensorLike):
+                raise ValueError(
+                    f"Passed in object {item!r} of type {type(item).__name__!r}, "
+                    "expected tf.Tensor or tf.Variable."
+                )
+            if not isinstance(item, Tensor):
+                self._recording.watch_variable(item)
+            elif item._dtype in DIFFERENTIABLE:
+                self._recording.watch(item)
+
+    def watched_variables(self) -> tuple[Any, ...]:
+        """The variables that the tape watches, in the order in which they were made."""
+        return tuple(sorted(self._recording.variables.values(), key=lambda v: v._serial))
+
+    @contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Hides the ops inside from this tape."""
+        if not self._active:
+            raise RuntimeError("Cannot stop a tape that is not recording.")
+        self._stop()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+    def reset(self) -> None:
+        """Forgets all that was watched and recorded, and goes on recording."""
+        if not self._active:
+            raise ValueError("Cannot reset a tape that is not recording.")
+        self._stop()
+        self._renew()
+        self.__enter__()
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+    ) -> Any:
+        """The gradient of the sum of the targets for each source, nested as `sources` is."""
+        if self._spent:
+            raise RuntimeError(
+                "A non-persistent GradientTape can only be used to compute one set of gradients. "
+                "Pass persistent=True to compute more."
+            )
+        zero_if_unconnected = unconnected_gradients is not UnconnectedGradients.NONE and (
+            UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+        )
+        targets = _tensors(target, "target")
+        flat_sources = _tensors(sources, "sources")
+        given = [None] * len(targets) if output_gradients is None else _flatten(output_gradients)
+        if len(given) != len(targets):
+            raise ValueError(f"Got {len(given)} output_gradients for {len(targets)} targets.")
+        if self._active and not self._persistent:
+            self._stop()
+
+        seeds = [(y._identity(), _seed(y, seed)) for y, seed in zip(targets, given, strict=True)]
+        results = self._backward(seeds, [source._identity() for source in flat_sources])
+        if zero_if_unconnected:
+            results = [
+                creation.zeros_like(source) if result is None else result
+                for source, result in zip(flat_sources, results, strict=True)
+            ]
+        if isinstance(sources, TensorLike):
+            return results[0]
+        return results if flat_sources is sources else nest.pack_sequence_as(sources, results)
+
+    def _backward(
+        self, seeds: Sequence[tuple[Tensor, Tensor | None]], sources: Sequence[Tensor]
+    ) -> list[Tensor | None]:
+        tape = self._recording
+        source_nodes = [tape.node_of(source) for source in sources]
+        seeded = [
+            (node, seed)
+            for target, seed in seeds
+            if seed is not None and (node := tape.node_of(target)) is not None
+        ]
+        self._spent = not self._persistent
+        try:
+            found = backpropagate(tape, seeded, set(filter(None, source_nodes)), self._spent)
+        finally:
+            if self._spent:
+                tape.release()
+        return [
+            _own_seed(source, seeds) if node is None else found.get(node)
+            for source, node in zip(sources, source_nodes, strict=True)
+        ]
+
+
+def _own_seed(source: Tensor, seeds: Sequence[tuple[Tensor, Tensor | None]]) -> Tensor | None:
+    """A source that is a target has a gradient, even if the tape does not watch it."""
+    own = [seed for target, seed in seeds if target is source and seed is not None]
+    return sum(own[1:], own[0]) if own else None
+
+
+def _flatten(structure: Any) -> list[Any]:
+    """The leaves. A flat list of tensors comes back as it is, the usual case."""
+    if isinstance(structure, TensorLike):
+        return [structure]
+    if type(structure) is list and all([isinstance(item, TensorLike) for item in structure]):
+        return structure
+    leaves: list[Any] = nest.flatten(structure)
+    return leaves
+
+
+def _tensors(structure: Any, argument: str) -> list[Any]:
+    leaves = _flatten(structure)
+    if leaves is not structure:
+        for leaf in leaves:
+            if not isinstance(leaf, TensorLike):
+                raise TypeError(
+                    f"Argument `{argument}` should be a tensor, a variable or a nest of them, "
+                    f"but it holds {leaf!r}."
+                )
+    return leaves
+
+
+def _seed(target: Any, given: Any) -> Tensor | None:
+    if target._dtype not in DIFFERENTIABLE:
+        return None
+    if given is None:
+        return creation.ones_like(target)
+    seed = to_tensor(given, target._dtype)
+    if seed._shape == target._shape or (
+        not shapes.is_known(target._shape) and shapes.compatible(seed._shape, target._shape)
+    ):
+        return seed
+    return movement.broadcast_to(seed, creation.shape(target))

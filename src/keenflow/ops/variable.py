@@ -1,0 +1,236 @@
+"""`tf.Variable`: a handle to storage, read and written through ops."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dispatch, dtypes, shapes
+from keenflow.core.convert import to_tensor
+from keenflow.core.op import Op
+from keenflow.core.resources import Storage, make_handle
+from keenflow.core.shapes import Shape
+from keenflow.core.state import local, switch_context
+from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
+from keenflow.core.tensor_shape import TensorShape
+from keenflow.ops import resource
+
+__all__ = ["Variable"]
+
+_serials = itertools.count()
+
+
+class Variable(TensorLike):
+    """A tensor that can be assigned to. Each read is a snapshot that later writes leave alone."""
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        validate_shape: bool = True,
+        caching_device: None = None,
+        name: str | None = None,
+        variable_def: None = None,
+        dtype: Any = None,
+        import_scope: None = None,
+        constraint: Callable[[Tensor], Tensor] | None = None,
+        synchronization: None = None,
+        aggregation: None = None,
+        shape: Any = None,
+    ) -> None:
+        unbuilt = {
+            "caching_device": caching_device,
+            "variable_def": variable_def,
+            "import_scope": import_scope,
+            "synchronization": synchronization,
+            "aggregation": aggregation,
+        }
+        for argument, given in unbuilt.items():
+            if given is not None:
+                raise NotImplementedError(f"keenflow's Variable has no `{argument}` yet.")
+        if initial_value is None:
+            raise ValueError("A Variable needs an `initial_value`.")
+        if constraint is not None and not callable(constraint):
+            raise ValueError(f"A Variable's `constraint` must be callable, not {constraint!r}.")
+        context = local.state.context
+        if context is not None:
+            context.variable_created(self)
+        value = _initial_tensor(initial_value, None if dtype is None else dtypes.as_dtype(dtype))
+        self._dtype = value._dtype
+        self._shape: Shape = value._shape if shape is None else _declared(shape, value._shape)
+        self._trainable = True if trainable is None else bool(trainable)
+        self._validate_shape = bool(validate_shape) and shapes.is_known(self._shape)
+        self._name = name or "Variable"
+        self._constraint = constraint
+        self._serial = next(_serials)
+        self._read_attrs = {"dtype": self._dtype}
+        storage = Storage(self._dtype, self._shape)
+        storage.assign(value._value)
+        self._handle: Tensor = make_handle(storage)
+        self._storage: Storage | None = storage
+
+    def _on_handle(self, handle: Tensor) -> "Variable":
+        """A variable like this one behind a traced handle, for a function's parameter."""
+        stand_in = object.__new__(type(self))
+        stand_in.__dict__.update(self.__dict__, _handle=handle, _storage=None)
+        return stand_in
+
+    @property
+    def handle(self) -> Tensor:
+        return self._handle
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(self._shape)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    @property
+    def name(self) -> str:
+        return f"{self._name}:0"
+
+    @property
+    def trainable(self) -> bool:
+        return self._trainable
+
+    @property
+    def constraint(self) -> Callable[[Tensor], Tensor] | None:
+        return self._constraint
+
+    def _identity(self) -> Tensor:
+        return self._handle
+
+    def read_value(self) -> Tensor:
+        """A snapshot of the value."""
+        state = local.state
+        watcher = state.watcher
+        if self._trainable:
+            if watcher is not None:
+                watcher.variable_read(self)
+            if state.context is not None:
+                state.context.variable_read(self)
+        handle = self._handle
+        if state.context is not None or self._storage is None:
+            return dispatch.execute(resource.ReadVariableOp, (handle,), self._read_attrs)[0]
+        out = EagerTensor()
+        out._value = self._storage.read()
+        out._dtype = self._dtype
+        out._node = None
+        if watcher is not None and handle._node is not None:
+            watcher.record_one(resource.ReadVariableOp, (handle,), self._read_attrs, out)
+        return out
+
+    value = _as_tensor = read_value
+
+    def assign(
+        self,
+        value: Any,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> "Variable | None":
+        tensor = to_tensor(value, self._dtype)
+        if not shapes.compatible(self._shape, tensor._shape):
+            raise ValueError(
+                f"Cannot assign a value of shape {tensor.shape} to the variable {self.name!r} of "
+                f"shape {self.shape}: the shapes are not compatible."
+            )
+        attrs = {"validate_shape": self._validate_shape}
+        dispatch.execute(resource.AssignVariableOp, (self._handle, tensor), attrs)
+        return self if read_value else None
+
+    def assign_add(
+        self,
+        delta: Any,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> "Variable | None":
+        """Adds `delta`. Every update is atomic, whatever `use_locking` says."""
+        self._update(resource.AssignAddVariableOp, delta)
+        return self if read_value else None
+
+    def assign_sub(
+        self,
+        delta: Any,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> "Variable | None":
+        self._update(resource.AssignSubVariableOp, delta)
+        return self if read_value else None
+
+    def _update(self, op: Op, delta: Any) -> None:
+        dispatch.execute(op, (self._handle, to_tensor(delta, self._dtype)), {})
+
+    def _peek(self) -> Any:
+        """The value now, out of the tapes' sight."""
+        if local.state.context is not None or self._storage is None:
+            raise NotImplementedError(
+                f"The value of the variable {self.name!r} is not available while tracing."
+            )
+        with switch_context(None):
+            return self.read_value()
+
+    def numpy(self) -> Any:
+        return self._peek().numpy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self._peek(), dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.read_value())
+
+    def __int__(self) -> int:
+        return int(self._peek())
+
+    def __float__(self) -> float:
+        return float(self._peek())
+
+    def __complex__(self) -> complex:
+        return complex(self._peek())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = (self._trainable, self._validate_shape, None, self._name, None, self._dtype)
+        more = (None, self._constraint, None, None, self.shape)
+        return Variable, (self.numpy(), *settings, *more)
+
+    def __copy__(self) -> "Variable":
+        """Another object for the same variable, as in TensorFlow. `deepcopy` makes a new one."""
+        twin = self._on_handle(self._handle)
+        twin._storage = self._storage
+        return twin
+
+    def __repr__(self) -> str:
+        text = f"<tf.Variable {self.name!r} shape={self.shape} dtype={self._dtype.name}"
+        if local.state.context is not None or self._storage is None:
+            return text + ">"
+        value = self.numpy()
+        shown = repr(value) if isinstance(value, np.ndarray | bytes) else str(value)
+        return f"{text}, numpy={chr(10) if chr(10) in shown else ''}{shown}>"
+
+
+def _initial_tensor(initial_value: Any, dtype: dtypes.DType | None) -> EagerTensor:
+    """The initial value, computed now even if a function is being traced."""
+    context = local.state.context
+    if callable(initial_value):
+        initial_value = initial_value()
+    tensor = to_tensor(initial_value, dtype)
+    if context is not None and type(tensor) is not EagerTensor:
+        tensor = context.evaluate(tensor)
+    if type(tensor) is not EagerTensor:
+        raise TypeError(f"{tensor!r} is out of scope and cannot initialise a variable.")
+    return tensor
+
+
+def _declared(shape: Any, initial: Shape) -> Shape:
+    wanted = TensorShape(shape)
+    declared = None if wanted.rank is None else tuple(wanted.as_list())
+    if not shapes.compatible(declared, initial):
+        raise ValueError(
+            f"The initial value's shape {TensorShape(initial)} is not compatible with the "
+            f"`shape` argument {wanted}."
+        )
+    return declared
