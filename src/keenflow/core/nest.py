@@ -1,0 +1,165 @@
+"""Nested structures, as `tf.nest` sees them.
+
+Lists, tuples, named tuples and mappings are structures, and all else is a leaf, None included.
+A mapping is flattened in the order of its sorted keys, and keeps its own order when it is packed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
+from typing import Any
+
+__all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
+
+_TYPES_KEPT = 1024
+
+
+class _Nests(dict[type, bool]):
+    """Whether each type is a structure. Asking an abstract base class each time is slow."""
+
+    def __missing__(self, kind: type) -> bool:
+        if len(self) >= _TYPES_KEPT:
+            self.clear()
+        nests = issubclass(kind, Sequence | Mapping | MappingView)
+        nests = self[kind] = nests and not issubclass(kind, str | bytes)
+        return nests
+
+
+_NESTS = _Nests()
+
+
+def is_nested(seq: Any) -> bool:
+    return _NESTS[type(seq)]
+
+
+def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
+    try:
+        return sorted(mapping)
+    except TypeError:
+        raise TypeError(f"nest only supports dicts with sortable keys: {list(mapping)}") from None
+
+
+def children(structure: Any) -> Iterable[Any]:
+    """The items one level down, in flattening order."""
+    kind = type(structure)
+    if kind is not list and kind is not tuple and isinstance(structure, Mapping):
+        return [structure[key] for key in sorted_keys(structure)]
+    return structure
+
+
+def rebuild(structure: Any, items: list[Any]) -> Any:
+    """A structure like the given one, whose `children` are `items`."""
+    kind = type(structure)
+    if kind is list:
+        return items
+    if kind is tuple:
+        return tuple(items)
+    if isinstance(structure, Mapping):
+        by_key = dict(zip(sorted_keys(structure), items, strict=True))
+        ordered = {key: by_key[key] for key in structure}
+        if isinstance(structure, defaultdict):
+            return kind(structure.default_factory, ordered)
+        return ordered if kind is dict else kind(ordered)
+    if _is_named_tuple(structure):
+        return kind(*items)
+    return items if isinstance(structure, MappingView | range) else kind(items)
+
+
+def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
+    """The leaves, from left to right. There are no composite tensors to expand yet."""
+    if not _NESTS[type(structure)]:
+        return [structure]
+    leaves: list[Any] = []
+    _collect(structure, leaves)
+    return leaves
+
+
+def _collect(structure: Any, leaves: list[Any]) -> None:
+    for child in children(structure):
+        if _NESTS[type(child)]:
+            _collect(child, leaves)
+        else:
+            leaves.append(child)
+
+
+def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool = False) -> Any:
+    """`structure` with its leaves replaced by those of `flat_sequence`."""
+    if not _NESTS[type(flat_sequence)]:
+        raise TypeError(f"Can only pack a sequence, but got a {type(flat_sequence).__name__}")
+    leaves = iter(flat_sequence)
+    try:
+        packed = _pack(structure, leaves) if _NESTS[type(structure)] else next(leaves)
+        if next(leaves, leaves) is leaves:
+            return packed
+    except StopIteration:
+        pass
+    raise ValueError(
+        f"Could not pack sequence. The structure has {len(flatten(structure))} leaves, but the "
+        f"sequence has {len(flat_sequence)} items. Structure: {structure!r}"
+    )
+
+
+def _pack(structure: Any, leaves: Iterator[Any]) -> Any:
+    items = [
+        _pack(child, leaves) if _NESTS[type(child)] else next(leaves)
+        for child in children(structure)
+    ]
+    return rebuild(structure, items)
+
+
+def map_structure(
+    func: Callable[..., Any],
+    *structure: Any,
+    check_types: bool = True,
+    expand_composites: bool = False,
+) -> Any:
+    """Applies `func` to the corresponding leaves of equal structures."""
+    if not callable(func):
+        raise TypeError(f"func must be callable, got: {func!r}")
+    if not structure:
+        raise ValueError("Must provide at least one structure")
+    for other in structure[1:]:
+        assert_same_structure(structure[0], other, check_types)
+    results = [func(*leaves) for leaves in zip(*map(flatten, structure), strict=True)]
+    return pack_sequence_as(structure[0], results)
+
+
+def assert_same_structure(
+    nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
+) -> None:
+    """Raises ValueError if the nesting differs, and TypeError if only a container's type does."""
+    difference = _difference(nest1, nest2, check_types)
+    if difference is not None:
+        error_class, reason = difference
+        raise error_class(
+            f"The two structures don't have the same nested structure: {reason}.\n"
+            f"First structure: {nest1!r}\nSecond structure: {nest2!r}"
+        )
+
+
+def _difference(a: Any, b: Any, check_types: bool) -> tuple[type[Exception], str] | None:
+    if is_nested(a) != is_nested(b):
+        return ValueError, f"only one of {a!r} and {b!r} is a structure"
+    if not is_nested(a):
+        return None
+    if check_types and not _same_type(a, b):
+        return TypeError, f"a {type(a).__name__} is not a {type(b).__name__}"
+    if check_types and isinstance(a, Mapping) and a.keys() != b.keys():
+        return ValueError, f"the keys {list(a)} are not {list(b)}"
+    if len(a) != len(b):
+        return ValueError, f"the lengths {len(a)} and {len(b)} differ"
+    for left, right in zip(children(a), children(b), strict=True):
+        if difference := _difference(left, right, check_types):
+            return difference
+    return None
+
+
+def _is_named_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def _same_type(a: Any, b: Any) -> bool:
+    if _is_named_tuple(a) and _is_named_tuple(b):
+        return type(a).__name__ == type(b).__name__ and a._fields == b._fields
+    return type(a) is type(b) or any(
+        isinstance(a, family) and isinstance(b, family) for family in (list, Mapping)
+    )
