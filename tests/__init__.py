@@ -1,0 +1,1 @@
+"""The tests, and the tools that record what TensorFlow answers to them."""

@@ -1,0 +1,40 @@
+"""Holds every probe to TensorFlow's recorded answer. See `tests.probing`."""
+
+import functools
+import importlib
+
+import pytest
+
+import keenflow as tf
+from tests import answers, probing
+
+TOPICS = probing.module_names("probes")
+
+
+@functools.cache
+def recorded(topic):
+    return answers.load(importlib.import_module(topic))
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_answers_are_current(topic):
+    assert recorded(topic).keys() == probing.probes(topic).keys(), "run `make record`"
+
+
+@pytest.mark.parametrize(
+    ("topic", "key", "probe"),
+    [
+        pytest.param(topic, key, probe, id=f"{topic.rpartition('.')[2]}-{key.split()[0]}")
+        for topic in TOPICS
+        for key, probe in probing.probes(topic).items()
+    ],
+)
+def test_probe(topic, key, probe):
+    assert key in recorded(topic), "The answer is missing or stale; run `make record`"
+    expected = probing.expected(tf, probe, recorded(topic)[key])
+    result = probing.attempt(probe, tf)
+    problem = answers.mismatch(answers.encode(tf, result), expected)
+    if problem and isinstance(result, Exception):
+        raise AssertionError(problem) from result
+    if problem:
+        pytest.fail(problem, pytrace=False)
