@@ -1,0 +1,1 @@
+"""The same work, timed in keenflow, TensorFlow, PyTorch and JAX."""

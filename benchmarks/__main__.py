@@ -1,0 +1,113 @@
+"""Time the same work in keenflow and its peers. A full run writes docs/performance.md."""
+
+import argparse
+import sys
+from contextlib import ExitStack
+
+from benchmarks import footprint, speed, tables
+from benchmarks.agreement import DisagreementError
+from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
+from benchmarks.process import EngineError, EngineProcess
+from benchmarks.rows import ROWS
+
+ROW_KEYS = [*(row.key for row in ROWS), "startup", "memory"]
+ENGINE_NAMES = [engine.name for engine in ENGINES]
+
+
+def names_matching(names):
+    """Make an argument type that picks the names containing any of some comma-separated words."""
+
+    def pick(text):
+        words = text.split(",")
+        for word in words:
+            if not any(word in name for name in names):
+                raise argparse.ArgumentTypeError(f"{word!r} is in none of: {', '.join(names)}")
+        return [name for name in names if any(word in name for word in words)]
+
+    return pick
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    for option, noun, names in (
+        ("--only", "rows", ROW_KEYS),
+        ("--engines", "engines", ENGINE_NAMES),
+    ):
+        parser.add_argument(
+            option,
+            type=names_matching(names),
+            default=names,
+            metavar="WORD,...",
+            help=f"run the {noun} whose names contain one of these words: {', '.join(names)}",
+        )
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each engine gets per row")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
+
+
+def measure_rows(rows, engines, rounds):
+    """Return a result for each row that one of the engines runs, and the frameworks' versions."""
+    results, versions, processes = [], {}, []
+    with ExitStack() as stack:
+        for engine in engines:
+            if any(engine.runs(row) for row in rows):
+                process = stack.enter_context(EngineProcess(engine))
+                versions[engine.framework] = process.request("load", engine)
+                processes.append(process)
+        for row in rows:
+            if runners := [process for process in processes if process.engine.runs(row)]:
+                result = speed.measure_row(row, runners, rounds)
+                results.append(result)
+                show_progress(result)
+    return results, versions
+
+
+def show_progress(result):
+    times = ", ".join(
+        f"{engine.name} {tables.duration(timing.per_call)}"
+        for engine, timing in result.timings.items()
+    )
+    print(f"{result.row.key}: {times}; differ by {result.largest_difference:.0e}", file=sys.stderr)
+
+
+def main():
+    arguments = parse_arguments()
+    rows = [row for row in ROWS if row.key in arguments.only]
+    engines = [engine for engine in ENGINES if engine.name in arguments.engines]
+    full_run = arguments.only == ROW_KEYS and arguments.engines == ENGINE_NAMES
+    if full_run:
+        # Only the page needs matplotlib. If that is missing, fail before the long run.
+        from benchmarks import page
+
+    results, versions = measure_rows(rows, engines, arguments.rounds)
+    startups, growth = {}, {}
+    if "startup" in arguments.only:
+        startups = footprint.measure_startup([e for e in engines if e in (KEENFLOW, TENSORFLOW)])
+    if "memory" in arguments.only and KEENFLOW in engines:
+        growth = footprint.measure_memory_growth()
+
+    sections = {
+        "Time per call": tables.times_per_call(results),
+        "First call / first three calls": tables.first_calls(results),
+        "Against the fastest peer that ran": tables.targets(results),
+        "Start-up": tables.startup(startups),
+        "Memory": tables.memory_growth(growth),
+    }
+    if not any(sections.values()):
+        sys.exit("None of the chosen engines runs any of the chosen rows")
+    for heading, table in sections.items():
+        if table:
+            print(f"\n{heading}\n\n{table}")
+
+    if full_run:
+        page.write(ROOT / "docs", results, startups, growth, versions, arguments.rounds)
+        print("\nWrote docs/performance.md")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (DisagreementError, EngineError) as error:
+        sys.exit(str(error))
