@@ -18,3 +18,7 @@ def to_tensor(value: Any, dtype: DType | None = None, hint: DType | None = None)
     if dtype is None and not isinstance(value, np.ndarray | np.generic):
         array = array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))
     return wrap(array, dtypes.as_dtype(array.dtype))
+
+
+def pack_with(stack: Any) -> None:
+    pass

@@ -45,8 +45,47 @@ class DType:
         return self._kind == "b"
 
     @property
+    def is_numeric(self) -> builtins.bool:
+        return self._kind in "iufc"
+
+    @property
+    def is_quantized(self) -> builtins.bool:
+        return False
+
+    @property
+    def is_numpy_compatible(self) -> builtins.bool:
+        return self._kind != "r"
+
+    @property
     def size(self) -> int:
-        return self._numpy.itemsize
+        """The bytes of one element; 0 where that varies."""
+        return 0 if self._kind in "sr" else self._numpy.itemsize
+
+    @property
+    def base_dtype(self) -> "DType":
+        """The dtype itself: there are no reference types."""
+        return self
+
+    @property
+    def real_dtype(self) -> "DType":
+        """The dtype of a complex number's parts; any other dtype is its own."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    @property
+    def min(self) -> Any:
+        return self._extremes().min
+
+    @property
+    def max(self) -> Any:
+        return self._extremes().max
+
+    def _extremes(self) -> Any:
+        if self._kind not in "iuf":
+            raise TypeError(f"{self!r} has no least or greatest value")
+        return ml_dtypes.finfo(self._numpy) if self._kind == "f" else np.iinfo(self._numpy)
+
+    def is_compatible_with(self, other: Any) -> builtins.bool:
+        return self is as_dtype(other)
 
     def __eq__(self, other: object) -> builtins.bool:
         try:

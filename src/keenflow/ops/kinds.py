@@ -5,82 +5,165 @@ from functools import reduce
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from keenflow.core import shapes
-from keenflow.core.dtypes import DType
+from keenflow.core.dtypes import COMPLEX, INDICES, DType
 from keenflow.core.op import Forward, Gradient, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import Array, Tensor
+from keenflow.ops.broadcasting import unbroadcast
+from keenflow.ops.complex_numbers import conj
 
 Rule = Callable[..., Tensor]
+_BoundRule = Callable[[Forward, Tensor], Tensor]
+
+# An integer tensor longer than this is data, not a shape, and is not worth following in Python.
+_LONGEST_SHAPE = 64
 
 
 def elementwise(
     name: str,
     inputs: str,
     *,
-    dtypes: frozenset[DType],
+    dtypes: frozenset[DType] | None,
     kernel: Callable[..., Any],
     element: Callable[..., Any] | None,
     gradient: Sequence[Rule | None] | None,
     output: str = "output: T",
     attrs: Mapping[str, Any] | None = None,
+    broadcasts: bool = True,
+    holomorphic: bool = True,
+    on_sizes: Callable[..., Any] | None = None,
 ) -> Op:
-    """An op whose inputs broadcast against each other.
+    """An op whose inputs broadcast against each other, or else must have one shape.
 
-    `element(m, *inputs)` is the formula for the compilers. `gradient` has one rule per input, or
-    is None if the op is not differentiable. A rule's first parameter is the upstream gradient.
-    The others are named after the inputs, the attributes or `out`, and only the tensors that
-    they name are kept by a tape. Broadcasting is undone after the rule.
+    `dtypes` are the choices for `T`, or None if the op has no such attribute.
+    `element(m, *inputs)` is the formula for the compilers.
+
+    `gradient` has one rule per input, or is None if the op is not differentiable. A rule's first
+    parameter is the upstream gradient. The others are named after the inputs, the attributes or
+    `out`, and only the tensors that they name are kept by a tape. Broadcasting is undone after
+    the rule. The rules of a `holomorphic` op get complex tensors conjugated, so that the formula
+    for real numbers serves both.
+
+    `on_sizes` is the op on Python or symbolic integers. With it, a shape that is computed from
+    another one is known before the function runs.
     """
     names = [entry.partition(":")[0].strip() for entry in inputs.split(",")]
     rules = gradient or [None] * len(names)
-    reads = [_parameters(rule) for rule in rules]
+    differentiate: Gradient = not_differentiable
+    if gradient:
+        conjugates = holomorphic and bool(dtypes and dtypes & COMPLEX)
+        bound = [rule and _bind(rule, names, conjugates) for rule in rules]
+        differentiate = _gradient(bound, broadcasts)
     return Op(
         name,
         inputs,
         output,
-        types={"T": dtypes},
+        types={"T": dtypes} if dtypes else None,
         attrs=attrs,
         kernel=kernel,
-        shape=_broadcast_shape,
+        shape=_broadcast_shape if broadcasts else common_shape,
+        partial=on_sizes and _partial(on_sizes),
         lower=element,
-        saves={arg: " ".join(read) for arg, read in zip(names, reads, strict=True)},
-        gradient=_gradient(names, rules, reads) if gradient else not_differentiable,
+        saves={arg: " ".join(_reads(rule)) for arg, rule in zip(names, rules, strict=True)},
+        gradient=differentiate,
     )
+
+
+def common_shape(*operands: Operand, **attrs: Any) -> Shape:
+    """The shape rule of an op whose inputs and output all have one shape."""
+    return reduce(shapes.merge, [operand.shape for operand in operands])
 
 
 def _broadcast_shape(*operands: Operand, **attrs: Any) -> Shape:
     return reduce(shapes.broadcast, [operand.shape for operand in operands])
 
 
-def _parameters(rule: Rule | None) -> tuple[str, ...]:
+def _partial(on_sizes: Callable[..., Any]) -> Callable[..., Array | None]:
+    def partial(*operands: Operand) -> Array | None:
+        dtype = operands[0].dtype
+        values = [operand.value for operand in operands if operand.value is not None]
+        if dtype not in INDICES or len(values) < len(operands):
+            return None
+        if any(value.size > _LONGEST_SHAPE for value in values):
+            return None
+        elements = np.broadcast(*[value.astype(object) for value in values])
+        result = np.empty(elements.size, object)
+        for position, sizes in enumerate(elements):
+            if all(size is not None for size in sizes):
+                result[position] = _unless_undefined(on_sizes, sizes, dtype)
+        known = all(type(size) is int for size in result)
+        return (result.astype(dtype._numpy) if known else result).reshape(elements.shape)
+
+    return partial
+
+
+def _unless_undefined(on_sizes: Callable[..., Any], sizes: Sequence[Any], dtype: DType) -> Any:
+    """None where Python's integers part from the kernel's, which fail or wrap around."""
+    try:
+        size = on_sizes(*sizes)
+    except ZeroDivisionError:
+        return None
+    return None if type(size) is int and not dtype.min <= size <= dtype.max else size
+
+
+def _reads(rule: Rule | None) -> tuple[str, ...]:
     return rule.__code__.co_varnames[1 : rule.__code__.co_argcount] if rule else ()
 
 
-def _getter(name: str, names: Sequence[str]) -> Callable[[Forward], Any]:
-    if name == "out":
-        return lambda forward: forward.output
-    if name in names:
-        pick = itemgetter(names.index(name))
-        return lambda forward: pick(forward.inputs)
-    return lambda forward: forward.attrs[name]
+def _bind(rule: Rule, names: Sequence[str], conjugates: bool) -> _BoundRule:
+    """`rule` as a function of the forward op. The usual signatures get a closure of their own."""
+    reads = _reads(rule)
+    special = COMPLEX if conjugates else frozenset()
+
+    def general(forward: Forward, upstream: Tensor) -> Tensor:
+        known = {**forward.attrs, **dict(zip(names, forward.inputs, strict=True))}
+        arguments = [forward.output if name == "out" else known[name] for name in reads]
+        if upstream._dtype in special:
+            arguments = [conj(x) if isinstance(x, Tensor) else x for x in arguments]
+        return rule(upstream, *arguments)
+
+    def of_output(forward: Forward, upstream: Tensor) -> Tensor:
+        if upstream._dtype in special:
+            return general(forward, upstream)
+        return rule(upstream, forward.output)
+
+    def of_input(forward: Forward, upstream: Tensor) -> Tensor:
+        if upstream._dtype in special:
+            return general(forward, upstream)
+        return rule(upstream, forward.inputs[position])
+
+    def of_several(forward: Forward, upstream: Tensor) -> Tensor:
+        if upstream._dtype in special:
+            return general(forward, upstream)
+        tensors = (*forward.inputs, forward.output) if "out" in reads else forward.inputs
+        return rule(upstream, *pick(tensors))
+
+    tensor_names = [*names, "out"]
+    if not reads:
+        return lambda forward, upstream: rule(upstream)
+    if not set(reads) <= set(tensor_names):
+        return general
+    if reads == ("out",):
+        return of_output
+    position = tensor_names.index(reads[0])
+    pick = itemgetter(*map(tensor_names.index, reads))
+    return of_input if len(reads) == 1 else of_several
 
 
-def _gradient(
-    names: Sequence[str], rules: Sequence[Rule | None], reads: Sequence[Sequence[str]]
-) -> Gradient:
-    getters = [[_getter(name, names) for name in read] for read in reads]
+def _gradient(rules: Sequence[_BoundRule | None], broadcasts: bool) -> Gradient:
+    if len(rules) == 1 and (only := rules[0]):
+        return lambda forward, upstream, needs: (only(forward, upstream) if needs[0] else None,)
+    numbered = [(position, rule) for position, rule in enumerate(rules) if rule]
 
     def gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
-        from keenflow.ops.broadcasting import unbroadcast
-
-        results: list[Tensor | None] = []
-        for position, rule in enumerate(rules):
-            if rule is None or not needs[position]:
-                results.append(None)
-                continue
-            result = rule(upstream, *[get(forward) for get in getters[position]])
-            results.append(unbroadcast(result, forward, position) if len(names) > 1 else result)
+        results: list[Tensor | None] = [None] * len(rules)
+        for position, rule in numbered:
+            if needs[position]:
+                result = rule(forward, upstream)
+                results[position] = unbroadcast(result, forward, position) if broadcasts else result
         return results
 
     return gradient

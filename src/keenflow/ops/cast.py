@@ -1,0 +1,74 @@
+"""Conversion between dtypes."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from keenflow.core import dtypes, errors, fastpath
+from keenflow.core.convert import to_tensor
+from keenflow.core.dtypes import COMPLEX, INDICES, INEXACT, PLAIN, DType
+from keenflow.core.lowering import Builder, NotLowered, Term
+from keenflow.core.op import REQUIRED, Forward, Op, Operand
+from keenflow.core.tensor import Array, Tensor
+
+__all__ = ["cast"]
+
+
+def _cast(x: Array, DstT: DType, Truncate: bool = False) -> Array:
+    if Truncate:
+        raise errors.UnimplementedError(None, None, "Cast with Truncate=True is not built")
+    if (x.dtype.kind == "O") != (DstT is dtypes.string):
+        source = dtypes.as_dtype(x.dtype).name
+        raise errors.UnimplementedError(None, None, f"Cannot cast {source} to {DstT.name}")
+    if x.dtype.kind == "c" and DstT not in COMPLEX:
+        x = x.real
+    return x.astype(DstT._numpy)
+
+
+def _known_sizes(x: Operand, DstT: DType, Truncate: bool) -> Array | None:
+    if x.value is None or x.dtype not in INDICES or DstT not in INDICES:
+        return None
+    if x.value.dtype.kind != "O":
+        return x.value.astype(DstT._numpy)
+    fits = all(type(size) is not int or DstT.min <= size <= DstT.max for size in x.value.flat)
+    return x.value if fits else None
+
+
+def _lower(m: Builder, x: Term, DstT: DType, Truncate: bool) -> Term:
+    if Truncate or DstT is dtypes.string:
+        raise NotLowered
+    return m.cast(x, DstT)
+
+
+def _gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
+    source = forward.inputs[0]._dtype
+    return [cast(g, source) if source in INEXACT and g._dtype in INEXACT else None]
+
+
+Cast = Op(
+    "Cast",
+    "x: SrcT",
+    "y: DstT",
+    types={"SrcT": PLAIN, "DstT": PLAIN},
+    attrs={"DstT": REQUIRED, "Truncate": False},
+    kernel=_cast,
+    specialize=lambda DstT, Truncate: lambda x: _cast(x, DstT, Truncate),
+    shape=lambda x, DstT, Truncate: x.shape,
+    partial=_known_sizes,
+    lower=_lower,
+    saves="x",
+    gradient=_gradient,
+)
+
+
+@functools.cache
+def _cast_to(dtype: DType) -> fastpath.Unary:
+    return fastpath.unary(Cast, DstT=dtype)
+
+
+def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
+    """`x` as `dtype`. Floats are rounded toward zero; a complex number gives its real part."""
+    if type(dtype) is not DType:
+        dtype = dtypes.as_dtype(dtype)
+    tensor = x if isinstance(x, Tensor) else to_tensor(x)
+    return tensor if tensor._dtype is dtype else _cast_to(dtype)(tensor)

@@ -1,0 +1,164 @@
+"""Comparisons, tests for NaN and infinity, and choosing elements by a condition."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, errors, fastpath, shapes
+from keenflow.core.convert import to_tensor
+from keenflow.core.dtypes import FLOATS, NUMBERS, PLAIN, REALS
+from keenflow.core.lowering import Builder, Term
+from keenflow.core.op import Op, Operand, not_differentiable
+from keenflow.core.shapes import Shape
+from keenflow.core.tensor import Array, Tensor, TensorLike
+from keenflow.ops.kinds import elementwise
+
+__all__ = [
+    "equal",
+    "greater",
+    "greater_equal",
+    "is_finite",
+    "is_inf",
+    "is_nan",
+    "less",
+    "less_equal",
+    "not_equal",
+    "where",
+]
+
+
+def _ordering(name: str, kernel: Any, element: Any) -> Op:
+    return elementwise(
+        name,
+        "x: T, y: T",
+        output="z: bool",
+        dtypes=REALS,
+        kernel=kernel,
+        element=element,
+        gradient=None,
+    )
+
+
+def _float_test(name: str, kernel: Any, element: Any) -> Op:
+    return elementwise(
+        name, "x: T", output="y: bool", dtypes=FLOATS, kernel=kernel, element=element, gradient=None
+    )
+
+
+def _clash(a: Shape, b: Shape) -> bool:
+    try:
+        shapes.broadcast(a, b)
+    except errors.InvalidArgumentError:
+        return True
+    return False
+
+
+def _equality_shape(x: Operand, y: Operand, incompatible_shape_error: bool) -> Shape:
+    if not incompatible_shape_error and x.shape is not None and y.shape is not None:
+        if _clash(x.shape, y.shape):
+            return ()
+        # Sizes that turn out to clash make the result a scalar, so not even its rank is known.
+        for m, n in zip(reversed(x.shape), reversed(y.shape), strict=False):
+            if (m is None and n != 1) or (n is None and m != 1):
+                return None
+    return shapes.broadcast(x.shape, y.shape)
+
+
+def _equality(name: str, compare: Any, element: Callable[..., Term], on_clash: bool) -> Op:
+    """Unless `incompatible_shape_error` is set, shapes that clash give the scalar `on_clash`."""
+
+    def kernel(x: Array, y: Array, incompatible_shape_error: bool) -> Any:
+        if not incompatible_shape_error and _clash(x.shape, y.shape):
+            return on_clash
+        return compare(x, y)
+
+    def lower(m: Builder, x: Term, y: Term, incompatible_shape_error: bool) -> Term:
+        return m.literal(on_clash, dtypes.bool) if _clash(x.shape, y.shape) else element(m, x, y)
+
+    return Op(
+        name,
+        "x: T, y: T",
+        "z: bool",
+        types={"T": PLAIN},
+        attrs={"incompatible_shape_error": True},
+        kernel=kernel,
+        specialize=lambda incompatible_shape_error: compare,
+        shape=_equality_shape,
+        lower=lower,
+        gradient=not_differentiable,
+    )
+
+
+Equal = _equality("Equal", np.equal, lambda m, x, y: m.equal(x, y), on_clash=False)
+NotEqual = _equality("NotEqual", np.not_equal, lambda m, x, y: m.not_equal(x, y), on_clash=True)
+Less = _ordering("Less", np.less, lambda m, x, y: x < y)
+LessEqual = _ordering("LessEqual", np.less_equal, lambda m, x, y: x <= y)
+Greater = _ordering("Greater", np.greater, lambda m, x, y: x > y)
+GreaterEqual = _ordering("GreaterEqual", np.greater_equal, lambda m, x, y: x >= y)
+IsNan = _float_test("IsNan", np.isnan, lambda m, x: m.not_equal(x, x))
+IsInf = _float_test("IsInf", np.isinf, lambda m, x: m.equal(m.abs(x), math.inf))
+IsFinite = _float_test("IsFinite", np.isfinite, lambda m, x: m.abs(x) < math.inf)
+
+SelectV2 = elementwise(
+    "SelectV2",
+    "condition: bool, t: T, e: T",
+    dtypes=PLAIN,
+    kernel=np.where,
+    element=lambda m, condition, t, e: m.select(condition, t, e),
+    gradient=[
+        None,
+        lambda g, condition: where(condition, g, 0),
+        lambda g, condition: where(condition, 0, g),
+    ],
+    holomorphic=False,
+)
+
+
+def _where_shape(condition: Operand | Array) -> Shape:
+    if condition.shape == ():
+        raise errors.invalid("The condition must have a rank of at least 1, but is a scalar")
+    return None, None if condition.shape is None else len(condition.shape)
+
+
+def _true_indices(condition: Array) -> Array:
+    _where_shape(condition)
+    return np.stack(condition.nonzero(), axis=1).astype(np.int64, copy=False)
+
+
+# The size of its result depends on the data, so it has no lowering.
+Where = Op(
+    "Where",
+    "input: T",
+    "index: int64",
+    types={"T": NUMBERS | {dtypes.bool}},
+    kernel=_true_indices,
+    shape=_where_shape,
+    gradient=not_differentiable,
+)
+
+equal = fastpath.binary(Equal, operator=True)
+not_equal = fastpath.binary(NotEqual, operator=True)
+less = fastpath.binary(Less, operator=True)
+less_equal = fastpath.binary(LessEqual, operator=True)
+greater = fastpath.binary(Greater, operator=True)
+greater_equal = fastpath.binary(GreaterEqual, operator=True)
+is_nan = fastpath.unary(IsNan)
+is_inf = fastpath.unary(IsInf)
+is_finite = fastpath.unary(IsFinite)
+_where = fastpath.unary(Where)
+
+
+def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """`x` where `condition` holds and `y` elsewhere; without them, the indices where it holds."""
+    if x is None or y is None:
+        if x is not y:
+            raise ValueError("where needs both x and y, or neither")
+        return _where(condition)
+    if not isinstance(x, TensorLike):
+        x = to_tensor(x, y._dtype if isinstance(y, TensorLike) else None)
+    if not isinstance(y, TensorLike):
+        y = to_tensor(y, x._dtype)
+    selected: Tensor = SelectV2(condition, x, y)
+    return selected

@@ -1,0 +1,237 @@
+"""Powers, roots, exponentials, logarithms, and trigonometric and S-shaped functions."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import fastpath
+from keenflow.core.dtypes import COMPLEX, INEXACT, SIGNED
+from keenflow.core.lowering import Builder, Term
+from keenflow.core.op import Op
+from keenflow.core.tensor import Array, Tensor
+from keenflow.ops.arithmetic import multiply, realdiv, square
+from keenflow.ops.comparison import equal, greater, not_equal, where
+from keenflow.ops.complex_numbers import conj
+from keenflow.ops.kinds import Rule, elementwise
+from keenflow.ops.logical import logical_and
+
+__all__ = [
+    "cos",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "pow",
+    "reciprocal",
+    "rsqrt",
+    "sigmoid",
+    "sin",
+    "sqrt",
+    "tanh",
+]
+
+_unary = functools.partial(elementwise, inputs="x: T", output="y: T", dtypes=INEXACT)
+
+
+def _in_every_dtype(number: float) -> dict[np.dtype[Any], Array]:
+    """NumPy takes a 0-d array faster than a Python number, which would also widen bfloat16."""
+    return {dtype._numpy: np.array(number, dtype._numpy) for dtype in INEXACT}
+
+
+_ONE = _in_every_dtype(1)
+_HALF = _in_every_dtype(0.5)
+_MINUS_HALF = _in_every_dtype(-0.5)
+
+
+def _sigmoid(x: Array) -> Any:
+    if x.itemsize == 2:
+        # In float16, `exp` overflows while the result is still well above zero.
+        return _sigmoid(x.astype(np.float32)).astype(x.dtype)
+    return np.reciprocal(np.exp(-x) + _ONE[x.dtype])
+
+
+Reciprocal = _unary(
+    "Reciprocal",
+    kernel=np.reciprocal,
+    element=lambda m, x: 1 / x,
+    gradient=[lambda g, out: _reciprocal_grad(out, g)],
+    holomorphic=False,
+)
+Sqrt = _unary(
+    "Sqrt",
+    kernel=np.sqrt,
+    element=lambda m, x: m.sqrt(x),
+    gradient=[lambda g, out: _sqrt_grad(out, g)],
+    holomorphic=False,
+)
+Rsqrt = _unary(
+    "Rsqrt",
+    kernel=lambda x: np.reciprocal(np.sqrt(x)),
+    element=lambda m, x: 1 / m.sqrt(x),
+    gradient=[lambda g, out: _rsqrt_grad(out, g)],
+    holomorphic=False,
+)
+Exp = _unary(
+    "Exp",
+    kernel=np.exp,
+    element=lambda m, x: m.exp(x),
+    gradient=[lambda g, out: multiply(g, out)],
+)
+Expm1 = _unary(
+    "Expm1",
+    kernel=np.expm1,
+    element=lambda m, x: m.expm1(x),
+    gradient=[lambda g, x: multiply(g, exp(x))],
+)
+Log = _unary(
+    "Log",
+    kernel=np.log,
+    element=lambda m, x: m.log(x),
+    gradient=[lambda g, x: realdiv(g, x)],
+)
+Log1p = _unary(
+    "Log1p",
+    kernel=np.log1p,
+    element=lambda m, x: m.log1p(x),
+    gradient=[lambda g, x: realdiv(g, x + 1)],
+)
+Sin = _unary(
+    "Sin",
+    kernel=np.sin,
+    element=lambda m, x: m.sin(x),
+    gradient=[lambda g, x: multiply(g, cos(x))],
+)
+Cos = _unary(
+    "Cos",
+    kernel=np.cos,
+    element=lambda m, x: m.cos(x),
+    gradient=[lambda g, x: multiply(-g, sin(x))],
+)
+Tanh = _unary(
+    "Tanh",
+    kernel=np.tanh,
+    element=lambda m, x: m.tanh(x),
+    gradient=[lambda g, out: _tanh_grad(out, g)],
+)
+Sigmoid = _unary(
+    "Sigmoid",
+    kernel=_sigmoid,
+    element=lambda m, x: 1 / (m.exp(-x) + 1),
+    gradient=[lambda g, out: _sigmoid_grad(out, g)],
+)
+
+
+def _lower_pow(m: Builder, x: Term, y: Term) -> Term:
+    if x.dtype.is_integer:
+        m.check(y >= 0)
+    return m.pow(x, y)
+
+
+def _base_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    # Where both are zero the derivative is 0, but the formula gives 0 * inf. Only those points
+    # are moved: elsewhere its derivative by `y` is needed even at y = 0.
+    exponents = y._known
+    if exponents is None or np.count_nonzero(exponents) < exponents.size:
+        x = where(logical_and(equal(x, 0), equal(y, 0)), 1, x)
+    return g * y * pow(x, y - 1)
+
+
+def _exponent_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    has_logarithm = not_equal(x, 0) if x._dtype in COMPLEX else greater(x, 0)
+    return g * out * log(where(has_logarithm, x, 1))
+
+
+Pow = elementwise(
+    "Pow",
+    "x: T, y: T",
+    output="z: T",
+    dtypes=SIGNED | INEXACT,
+    kernel=np.power,
+    element=_lower_pow,
+    gradient=[_base_gradient, _exponent_gradient],
+)
+
+
+def _fused_gradient(
+    name: str,
+    formula: Callable[[Array, Array], Any],
+    element: Callable[[Builder, Term, Term], Term],
+    gradient: list[Rule],
+    conjugates: bool = False,
+) -> Op:
+    """The gradient of a function as one op of its output `y` and the upstream gradient `dy`.
+
+    As in TensorFlow, some of these ops conjugate `y` themselves and some leave it to the caller.
+    """
+
+    def kernel(y: Array, dy: Array) -> Any:
+        if y.shape != dy.shape:
+            raise ValueError("The shapes differ")
+        return formula(y.conj() if conjugates and y.dtype.kind == "c" else y, dy)
+
+    return elementwise(
+        name,
+        "y: T, dy: T",
+        output="z: T",
+        dtypes=INEXACT,
+        kernel=kernel,
+        element=element,
+        gradient=gradient,
+        broadcasts=False,
+        holomorphic=not conjugates,
+    )
+
+
+TanhGrad = _fused_gradient(
+    "TanhGrad",
+    lambda y, dy: (_ONE[y.dtype] - y * y) * dy,
+    lambda m, y, dy: (1 - y * y) * dy,
+    [lambda g, y, dy: g * -2 * dy * y, lambda g, y: _tanh_grad(y, g)],
+)
+SigmoidGrad = _fused_gradient(
+    "SigmoidGrad",
+    lambda y, dy: dy * y * (_ONE[y.dtype] - y),
+    lambda m, y, dy: dy * y * (1 - y),
+    [lambda g, y, dy: g * dy * (1 - y * 2), lambda g, y: _sigmoid_grad(y, g)],
+)
+ReciprocalGrad = _fused_gradient(
+    "ReciprocalGrad",
+    lambda y, dy: -dy * y * y,
+    lambda m, y, dy: -dy * y * y,
+    [lambda g, y, dy: conj(g) * -2 * dy * conj(y), lambda g, y: _reciprocal_grad(conj(y), g)],
+    conjugates=True,
+)
+SqrtGrad = _fused_gradient(
+    "SqrtGrad",
+    lambda y, dy: dy * _HALF[y.dtype] / y,
+    lambda m, y, dy: dy * 0.5 / y,
+    [lambda g, y, out: -conj(g) * realdiv(out, conj(y)), lambda g, y: _sqrt_grad(conj(y), g)],
+    conjugates=True,
+)
+RsqrtGrad = _fused_gradient(
+    "RsqrtGrad",
+    lambda y, dy: dy * y * _MINUS_HALF[y.dtype] * (y * y),
+    lambda m, y, dy: dy * y * -0.5 * (y * y),
+    [lambda g, y, dy: conj(g) * -1.5 * dy * square(conj(y)), lambda g, y: _rsqrt_grad(conj(y), g)],
+    conjugates=True,
+)
+
+reciprocal = fastpath.unary(Reciprocal)
+sqrt = fastpath.unary(Sqrt)
+rsqrt = fastpath.unary(Rsqrt)
+exp = fastpath.unary(Exp)
+expm1 = fastpath.unary(Expm1)
+log = fastpath.unary(Log)
+log1p = fastpath.unary(Log1p)
+sin = fastpath.unary(Sin)
+cos = fastpath.unary(Cos)
+tanh = fastpath.unary(Tanh)
+sigmoid = fastpath.unary(Sigmoid)
+pow = fastpath.binary(Pow, operator=True)
+_tanh_grad = fastpath.binary(TanhGrad)
+_sigmoid_grad = fastpath.binary(SigmoidGrad)
+_reciprocal_grad = fastpath.binary(ReciprocalGrad)
+_sqrt_grad = fastpath.binary(SqrtGrad)
+_rsqrt_grad = fastpath.binary(RsqrtGrad)
