@@ -1,0 +1,235 @@
+"""The rectifiers and their smooth relatives, each with the op that carries its gradient."""
+
+import functools
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, fastpath
+from keenflow.core.convert import to_tensor
+from keenflow.core.dtypes import FLOATS, REALS, DType
+from keenflow.core.op import Op
+from keenflow.core.tensor import Array, Tensor
+from keenflow.ops import accumulate, cast, comparison, creation, transcendental
+from keenflow.ops.kinds import Rule, elementwise
+
+__all__ = ["elu", "leaky_relu", "relu", "relu6", "softplus"]
+
+_activation = functools.partial(elementwise, inputs="features: T", output="activations: T")
+
+# Never written, so it takes no memory.
+_ZERO_BYTES = np.zeros(1 << 21, np.uint8)
+_ZERO_BYTES.flags.writeable = False
+
+
+@functools.lru_cache(maxsize=128)
+def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Zeros to compare with: NumPy's `maximum` is three times as slow beside a scalar."""
+    fits = np.prod(shape) * dtype.itemsize <= _ZERO_BYTES.size
+    return np.ndarray(shape if fits else (), dtype, _ZERO_BYTES)
+
+
+def _backprop(
+    name: str,
+    reads: str,
+    allowed: frozenset[DType],
+    slope: Callable[..., Any],
+    element: Callable[..., Any],
+    gradient: tuple[Rule, Rule],
+    attrs: Mapping[str, Any] | None = None,
+) -> Op:
+    """The op that multiplies a gradient by `slope`, which makes a new array from the second input."""
+
+    def kernel(gradients: Array, x: Array, **given: Any) -> Any:
+        if gradients.shape != x.shape:
+            raise ValueError("unequal shapes")
+        result = slope(x, **given)
+        result *= gradients
+        return result
+
+    return elementwise(
+        name,
+        f"gradients: T, {reads}: T",
+        output="backprops: T",
+        dtypes=allowed,
+        attrs=attrs,
+        kernel=kernel,
+        element=element,
+        gradient=gradient,
+        broadcasts=False,
+    )
+
+
+def _flat(upstream: Tensor) -> Tensor:
+    """The derivative of a slope that is constant on each piece."""
+    return creation.zeros_like(upstream)
+
+
+def _relu(x: Array) -> Any:
+    return np.maximum(x, _zeros(x.shape, x.dtype))
+
+
+Relu = _activation(
+    "Relu",
+    dtypes=REALS,
+    kernel=_relu,
+    element=lambda m, x: m.select(x <= 0, 0, x),
+    gradient=[lambda g, out: _relu_grad(g, out)],
+)
+ReluGrad = _backprop(
+    "ReluGrad",
+    "features",
+    REALS,
+    slope=lambda x: (x > _zeros((), x.dtype)).astype(x.dtype),
+    element=lambda m, g, x: g * m.cast(x > 0, x.dtype),
+    gradient=(lambda g, features: _relu_grad(g, features), _flat),
+)
+
+Relu6 = _activation(
+    "Relu6",
+    dtypes=REALS,
+    kernel=lambda x: np.minimum(_relu(x), x.dtype.type(6)),
+    element=lambda m, x: m.select(x <= 0, 0, m.minimum(x, 6)),
+    gradient=[lambda g, out: _relu6_grad(g, out)],
+)
+Relu6Grad = _backprop(
+    "Relu6Grad",
+    "features",
+    REALS,
+    slope=lambda x: ((x > 0) & (x < 6)).astype(x.dtype),
+    element=lambda m, g, x: g * m.cast((x > 0) & (x < 6), x.dtype),
+    gradient=(lambda g, features: _relu6_grad(g, features), _flat),
+)
+
+
+def _single(alpha: float) -> float:
+    """A float attribute has 32 bits, whatever the tensor has."""
+    return float(np.float32(alpha))
+
+
+def _leaky_slope(x: Array, alpha: float) -> Any:
+    # A table is faster than `np.where`, whose branches a random sign defeats.
+    return np.array([_single(alpha), 1], x.dtype).take((x > 0).view(np.uint8))
+
+
+LeakyRelu = _activation(
+    "LeakyRelu",
+    dtypes=FLOATS,
+    attrs={"alpha": 0.2},
+    kernel=lambda x, alpha: x * _leaky_slope(x, alpha),
+    element=lambda m, x, alpha: m.select(x > 0, x, x * _single(alpha)),
+    gradient=[lambda g, features, alpha: _leaky(alpha)[1](g, features)],
+)
+LeakyReluGrad = _backprop(
+    "LeakyReluGrad",
+    "features",
+    FLOATS,
+    attrs={"alpha": 0.2},
+    slope=_leaky_slope,
+    element=lambda m, g, x, alpha: m.select(x > 0, g, g * _single(alpha)),
+    gradient=(lambda g, features, alpha: _leaky(alpha)[1](g, features), _flat),
+)
+
+
+def _negative_part(x: Array) -> Any:
+    return np.minimum(x, _zeros(x.shape, x.dtype))
+
+
+def _elu_curvature(g: Tensor, gradients: Tensor, outputs: Tensor) -> Tensor:
+    return comparison.where(comparison.less(outputs, 0), g * gradients, creation.zeros_like(g))
+
+
+Elu = _activation(
+    "Elu",
+    dtypes=FLOATS,
+    kernel=lambda x: _relu(x) + np.expm1(_negative_part(x)),
+    element=lambda m, x: m.select(x < 0, m.expm1(x), x),
+    gradient=[lambda g, out: _elu_grad(g, out)],
+)
+EluGrad = _backprop(
+    "EluGrad",
+    "outputs",
+    FLOATS,
+    slope=lambda y: _negative_part(y) + y.dtype.type(1),
+    element=lambda m, g, y: g * (m.minimum(y, 0) + 1),
+    gradient=(lambda g, outputs: _elu_grad(g, outputs), _elu_curvature),
+)
+
+
+def _softplus(x: Array) -> Any:
+    if x.dtype in accumulate.HALVES:
+        return accumulate.in_float32(_softplus, x)
+    return _relu(x) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _logistic(x: Array) -> Any:
+    if x.dtype in accumulate.HALVES:
+        return accumulate.in_float32(_logistic, x)
+    return 1 / (1 + np.exp(-x))
+
+
+def _softplus_curvature(g: Tensor, gradients: Tensor, features: Tensor) -> Tensor:
+    return _softplus_grad(g * gradients, features) * transcendental.sigmoid(-features)
+
+
+Softplus = _activation(
+    "Softplus",
+    dtypes=FLOATS,
+    kernel=_softplus,
+    element=lambda m, x: m.maximum(x, 0) + m.log1p(m.exp(-m.abs(x))),
+    gradient=[lambda g, features: _softplus_grad(g, features)],
+)
+SoftplusGrad = _backprop(
+    "SoftplusGrad",
+    "features",
+    FLOATS,
+    slope=_logistic,
+    element=lambda m, g, x: g * (1 / (1 + m.exp(-x))),
+    gradient=(lambda g, features: _softplus_grad(g, features), _softplus_curvature),
+)
+
+_call_relu = fastpath.unary(Relu)
+_call_relu6 = fastpath.unary(Relu6)
+_call_elu = fastpath.unary(Elu)
+_call_softplus = fastpath.unary(Softplus)
+_relu_grad = fastpath.binary(ReluGrad)
+_relu6_grad = fastpath.binary(Relu6Grad)
+_elu_grad = fastpath.binary(EluGrad)
+_softplus_grad = fastpath.binary(SoftplusGrad)
+
+
+@functools.lru_cache(maxsize=64)
+def _leaky(alpha: float) -> tuple[fastpath.Unary, fastpath.Binary]:
+    return fastpath.unary(LeakyRelu, alpha=alpha), fastpath.binary(LeakyReluGrad, alpha=alpha)
+
+
+def relu(features: Any, name: str | None = None) -> Tensor:
+    """`max(features, 0)`."""
+    return _call_relu(features)
+
+
+def relu6(features: Any, name: str | None = None) -> Tensor:
+    """`min(max(features, 0), 6)`."""
+    return _call_relu6(features)
+
+
+def leaky_relu(features: Any, alpha: float = 0.2, name: str | None = None) -> Tensor:
+    """`features` where they are positive, else `alpha * features`. Integers become float32."""
+    if type(alpha) is not float:
+        if not isinstance(alpha, numbers.Real | np.ndarray) or np.ndim(alpha):
+            raise TypeError(f"Expected a float for the argument 'alpha', not {alpha!r}.")
+        alpha = float(alpha)
+    x = to_tensor(features)
+    return _leaky(alpha)[0](cast.cast(x, dtypes.float32) if x._dtype in dtypes.INTEGERS else x)
+
+
+def elu(features: Any, name: str | None = None) -> Tensor:
+    """`features` where they are positive, else `exp(features) - 1`."""
+    return _call_elu(features)
+
+
+def softplus(features: Any, name: str | None = None) -> Tensor:
+    """`log(1 + exp(features))`, without overflow."""
+    return _call_softplus(features)
