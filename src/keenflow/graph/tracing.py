@@ -1,0 +1,137 @@
+"""The context that records ops in a graph, and the replay of a graph in any context."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from keenflow.core import dispatch, dtypes, shapes
+from keenflow.core.op import Op
+from keenflow.core.state import switch_context
+from keenflow.core.tensor import EagerTensor, Tensor, wrap
+from keenflow.graph.inference import complete_value, describe_array, infer
+from keenflow.graph.ir import Graph, Node, Value
+from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
+
+
+class Tracer:
+    """Builds `graph` from the ops of the thread that has entered it with `switch_context`.
+
+    Every tensor from outside, however small, becomes an input of the graph and is listed in
+    `captures`, since a tape may later want its gradient. All parameters must be added first.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        enclosing: "Tracer | None" = None,
+        on_variable: Callable[[], None] | None = None,
+    ) -> None:
+        self.graph = Graph(name)
+        self.captures: list[Tensor] = []
+        self.variables_read: dict[int, Any] = {}
+        self._enclosing = enclosing
+        self._on_variable = on_variable
+        self._captured: dict[int, Value] = {}
+        self._actual: dict[Value, Tensor] = {}
+        self._uses: Counter[str] = Counter()
+
+    def parameter(self, value: Value, name: str, actual: Tensor | None = None) -> TracedTensor:
+        """Adds an input. `actual` is this call's argument, which may initialise a variable."""
+        self.graph.inputs.append(value)
+        if actual is not None:
+            self._actual[value] = actual
+        return TracedTensor(self.graph, value, f"{self._unique(name)}:0")
+
+    def execute(self, op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> list[Tensor]:
+        values = [self.value_of(tensor) for tensor in inputs]
+        outputs = infer(op, values, attrs)
+        self.graph.nodes.append(Node(op, values, attrs, outputs))
+        name = self._unique(op.name)
+        return [TracedTensor(self.graph, value, f"{name}:{i}") for i, value in enumerate(outputs)]
+
+    def variable_created(self, variable: Any) -> None:
+        if self._on_variable is not None:
+            self._on_variable()
+
+    def variable_read(self, variable: Any) -> None:
+        self.variables_read[id(variable)] = variable
+
+    def value_of(self, tensor: Tensor) -> Value:
+        """The value of this graph that stands for a tensor, which is captured if need be."""
+        if isinstance(tensor, TracedTensor) and tensor._graph is self.graph:
+            return tensor._ir
+        key = id(tensor)
+        if isinstance(tensor, EagerTensor) and tensor._dtype is dtypes.resource:
+            key = id(tensor._value.item())
+        value = self._captured.get(key)
+        if value is None:
+            value = self._captured[key] = self._describe(tensor)
+            self.graph.inputs.append(value)
+            self.captures.append(tensor)
+            self._actual[value] = tensor
+        return value
+
+    def evaluate(self, tensor: Tensor) -> Tensor:
+        """Computes a traced tensor now, running only the nodes that it depends on.
+
+        Results are kept, so two tensors that depend on one random draw see the same numbers.
+        """
+        if isinstance(tensor, EagerTensor):
+            return tensor
+        target = self.value_of(tensor)
+        wanted = {target}
+        pending = []
+        for node in reversed(self.graph.nodes):
+            if any(value in wanted and not self._has(value) for value in node.outputs):
+                pending.append(node)
+                wanted.update(node.inputs)
+        with switch_context(None):
+            for node in reversed(pending):
+                outputs = dispatch.execute(node.op, [*map(self._now, node.inputs)], node.attrs)
+                self._actual.update(zip(node.outputs, outputs, strict=True))
+            return self._now(target)
+
+    def _has(self, value: Value) -> bool:
+        return value in self._actual or complete_value(value) is not None
+
+    def _now(self, value: Value) -> Tensor:
+        known = complete_value(value)
+        if known is not None:
+            return wrap(known, value.dtype)
+        tensor = self._actual.get(value)
+        if tensor is None:
+            raise ValueError(
+                f"The initial value of a variable depends on an argument of {self.graph.name}, "
+                "but only a TensorSpec was given for it. Call the function with tensors first."
+            )
+        return tensor if self._enclosing is None else self._enclosing.evaluate(tensor)
+
+    def _describe(self, tensor: Tensor) -> Value:
+        if isinstance(tensor, EagerTensor):
+            return describe_array(tensor._value, tensor._dtype)
+        tracer = self._enclosing
+        while isinstance(tensor, TracedTensor) and tracer is not None:
+            if tracer.graph is tensor._graph:
+                outer = tensor._ir
+                return Value(outer.dtype, outer.shape, outer.value, outer.held)
+            tracer = tracer._enclosing
+        raise out_of_scope(tensor)
+
+    def _unique(self, name: str) -> str:
+        count = self._uses[name]
+        self._uses[name] += 1
+        return f"{name}_{count}" if count else name
+
+
+def replay(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Sends a graph's ops to the thread's context and tapes, as if its Python code ran again."""
+    tensors = dict(zip(graph.inputs, inputs, strict=True))
+    tensors.update({value: wrap(array, value.dtype) for value, array in graph.constants.items()})
+    for node in graph.nodes:
+        outputs = dispatch.execute(node.op, [tensors[value] for value in node.inputs], node.attrs)
+        for value, output in zip(node.outputs, outputs, strict=True):
+            tensors[value] = output
+            # What `set_shape` added is not found again by the shape rule.
+            if isinstance(output, TracedTensor) and shapes.compatible(output._shape, value.shape):
+                output._ir.shape = shapes.merge(output._shape, value.shape)
+    return [tensors[value] for value in graph.outputs]
