@@ -22,7 +22,7 @@ class DType:
 
     @property
     def as_numpy_dtype(self) -> Any:
-        return self._numpy.type
+        return object if self._kind in "sr" else self._numpy.type
 
     @property
     def is_floating(self) -> builtins.bool:
@@ -88,6 +88,8 @@ class DType:
         return self is as_dtype(other)
 
     def __eq__(self, other: object) -> builtins.bool:
+        if type(other) is DType:
+            return self is other
         try:
             return self is as_dtype(other)
         except TypeError:
@@ -137,7 +139,8 @@ resource = _define("resource", 20, object, "r")
 uint32 = _define("uint32", 22, np.uint32, "u")
 uint64 = _define("uint64", 23, np.uint64, "u")
 
-_BY_KEY.update({"half": float16, "float": float32, "double": float64, float: float32})
+_BY_KEY.update({"half": float16, "float": float32, "double": float64})
+_BY_KEY.update({float: float32, builtins.bool: bool, object: string})
 
 SIGNED = frozenset({int8, int16, int32, int64})
 UNSIGNED = frozenset({uint8, uint16, uint32, uint64})
@@ -159,10 +162,13 @@ def as_dtype(type_value: Any) -> DType:
         return type_value
     if isinstance(type_value, str | int | type) and type_value in _BY_KEY:
         return _BY_KEY[type_value]
-    if isinstance(type_value, np.dtype | type):
+    numpy_dtype = type_value
+    if isinstance(type_value, np.ndarray | np.generic):
+        numpy_dtype = type_value.dtype
+    elif isinstance(type_value, type) and issubclass(type_value, np.generic):
         numpy_dtype = np.dtype(type_value)
-        if numpy_dtype.kind in "SU":
-            return string
-        if numpy_dtype in BY_NUMPY:
-            return BY_NUMPY[numpy_dtype]
+    if isinstance(numpy_dtype, np.dtype):
+        found = string if numpy_dtype.kind in "SUT" else BY_NUMPY.get(numpy_dtype.newbyteorder("="))
+        if found is not None:
+            return found
     raise TypeError(f"Cannot convert {type_value!r} to a TensorFlow DType.")

@@ -1,14 +1,20 @@
 """Tensors. They are immutable, so ops may share arrays between them freely."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from keenflow.core import dtypes, errors
 from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor_shape import TensorShape
+from keenflow.core.tensor_shape import TensorShape, of_sizes
+
+__all__ = ["Tensor", "is_tensor"]
 
 Array: TypeAlias = np.ndarray[Any, Any]
+
+_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class TensorLike:
@@ -35,6 +41,17 @@ class TensorLike:
     def dtype(self) -> DType:
         return self._dtype
 
+    @property
+    def device(self) -> str:
+        return _CPU
+
+    def ref(self) -> "Reference":
+        """A stand-in that is hashed and compared by identity, for use in sets and as a key."""
+        return Reference(self)
+
+    def __hash__(self) -> NoReturn:
+        raise TypeError("A tensor or a variable is unhashable. Use its ref() as the key.")
+
     if TYPE_CHECKING:
 
         def __add__(self, other: Any) -> "Tensor": ...
@@ -47,8 +64,41 @@ class TensorLike:
         def __rtruediv__(self, other: Any) -> "Tensor": ...
         def __floordiv__(self, other: Any) -> "Tensor": ...
         def __mod__(self, other: Any) -> "Tensor": ...
+        def __pow__(self, other: Any) -> "Tensor": ...
+        def __matmul__(self, other: Any) -> "Tensor": ...
+        def __lt__(self, other: Any) -> "Tensor": ...
+        def __le__(self, other: Any) -> "Tensor": ...
+        def __gt__(self, other: Any) -> "Tensor": ...
+        def __ge__(self, other: Any) -> "Tensor": ...
+        def __and__(self, other: Any) -> "Tensor": ...
+        def __or__(self, other: Any) -> "Tensor": ...
+        def __xor__(self, other: Any) -> "Tensor": ...
+        def __invert__(self) -> "Tensor": ...
+        def __abs__(self) -> "Tensor": ...
         def __neg__(self) -> "Tensor": ...
+        def __iter__(self) -> Iterator["Tensor"]: ...
         def __getitem__(self, index: Any) -> "Tensor": ...
+
+
+class Reference:
+    """What `ref()` returns. It keeps its tensor or variable alive."""
+
+    __slots__ = ("_target",)
+
+    def __init__(self, target: TensorLike) -> None:
+        self._target = target
+
+    def deref(self) -> TensorLike:
+        return self._target
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._target is self._target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+    def __repr__(self) -> str:
+        return f"<Reference wrapping {self._target!r}>"
 
 
 class Tensor(TensorLike):
@@ -80,7 +130,15 @@ class Tensor(TensorLike):
 
     @property
     def shape(self) -> TensorShape:
-        return TensorShape(self._shape)
+        return of_sizes(self._shape)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    @property
+    def ndim(self) -> int | None:
+        shape = self._shape
+        return None if shape is None else len(shape)
 
 
 class EagerTensor(Tensor):
@@ -108,7 +166,101 @@ class EagerTensor(Tensor):
     def numpy(self) -> Any:
         """A writable copy of the elements; a scalar for rank 0."""
         value = self._value
+        if self._dtype is dtypes.resource:
+            raise errors.invalid("A tensor of dtype resource cannot be converted to a NumPy array")
         return value.copy() if value.ndim else value[()]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """A copy; or a read-only view if NumPy forbids one."""
+        if self._dtype is dtypes.resource:
+            self.numpy()
+        if copy is not False:
+            return np.array(self._value, dtype, order="C")
+        view = np.asarray(self._value, dtype, copy=False).view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def backing_device(self) -> str:
+        return _CPU
+
+    def set_shape(self, shape: Any) -> None:
+        """Only checks `shape`, since this tensor's is fully known."""
+        self.shape.assert_is_compatible_with(shape)
+
+    def __len__(self) -> int:
+        if not self._value.ndim:
+            raise TypeError("A scalar tensor has no len()")
+        return len(self._value)
+
+    def __bool__(self) -> bool:
+        if self._value.size > 1:
+            raise ValueError(
+                f"The truth value of a tensor of shape {self.shape} is ambiguous. Use "
+                "tf.reduce_any or tf.reduce_all."
+            )
+        return bool(self._value.size and self._value.item())
+
+    def _scalar(self) -> Any:
+        if self._value.ndim:
+            raise TypeError(f"Only a scalar is a Python number, not a tensor of shape {self.shape}")
+        return self._value.item()
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
+    def __index__(self) -> int:
+        if self._dtype not in dtypes.INTEGERS:
+            raise TypeError(f"A tensor of dtype {self._dtype.name} is not an integer")
+        index: int = self._scalar()
+        return index
+
+    def __copy__(self) -> "EagerTensor":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "EagerTensor":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (np.asarray(self), self._dtype)
+
+    def _text(self, show: Callable[[Any], str]) -> str:
+        text = show(self.numpy())
+        return f"\n{text}" if "\n" in text else text
+
+    def __repr__(self) -> str:
+        if self._dtype is dtypes.resource:
+            elements = "value=<resource handle>"
+        else:
+            elements = "numpy=" + self._text(repr if self._value.ndim else _scalar_repr)
+        return f"<tf.Tensor: shape={self.shape}, dtype={self._dtype.name}, {elements}>"
+
+    def __str__(self) -> str:
+        elements = "<resource handle>" if self._dtype is dtypes.resource else self._text(str)
+        return f"tf.Tensor({elements}, shape={self.shape}, dtype={self._dtype.name})"
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self) if self._dtype is dtypes.resource else self.numpy(), spec)
+
+
+def _scalar_repr(scalar: Any) -> str:
+    return repr(scalar.item() if isinstance(scalar, np.generic) else scalar)
+
+
+def _unpickle(value: Array, dtype: DType) -> EagerTensor:
+    # Pickle may hand over a buffer that its caller still holds.
+    return wrap(value.astype(dtype._numpy), dtype)
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor or a variable."""
+    return isinstance(x, TensorLike)
 
 
 def wrap(value: Array, dtype: DType) -> EagerTensor:

@@ -8,6 +8,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops import (
     arithmetic,
+    cast,
     comparison,
     linalg,
     logical,
@@ -33,10 +34,16 @@ def _reflected(method: Callable[..., Tensor]) -> _Method:
     return lambda y, x: method(x if isinstance(x, TensorLike) else to_tensor(x, y._dtype), y)
 
 
-def _round(x: TensorLike, ndigits: None = None) -> Tensor:
-    if ndigits is not None:
-        raise TypeError(f"A tensor is rounded to whole numbers only, not to {ndigits!r} digits")
-    return piecewise.round(x)
+def _round(x: TensorLike, ndigits: int | None = None) -> Tensor:
+    if not ndigits:
+        return piecewise.round(x)
+    scale = 10**ndigits
+    return piecewise.round(x * scale) / scale
+
+
+def _power(x: TensorLike, y: Any) -> Tensor:
+    """Not the closure itself, which would take the modulus of `pow(x, y, m)` for a name."""
+    return transcendental.pow(x, y)
 
 
 def _iterate(x: TensorLike) -> Iterator[Tensor]:
@@ -72,7 +79,7 @@ _OPERATORS: dict[str, Any] = {
     "rfloordiv": fastpath.reflected(arithmetic.floordiv),
     "mod": arithmetic.floormod,
     "rmod": fastpath.reflected(arithmetic.floormod),
-    "pow": transcendental.pow,
+    "pow": _power,
     "rpow": fastpath.reflected(transcendental.pow),
     "matmul": linalg.matmul,
     "rmatmul": _reflected(linalg.matmul),
@@ -99,4 +106,4 @@ _OPERATORS: dict[str, Any] = {
 for _name, _method in _OPERATORS.items():
     setattr(TensorLike, f"__{_name}__", _method)
 
-convert.pack_with(movement.stack)
+convert.pack_with(movement.stack, cast.cast)
