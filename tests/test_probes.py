@@ -30,7 +30,8 @@ def test_answers_are_current(topic):
     ],
 )
 def test_probe(topic, key, probe):
-    assert key in recorded(topic), "The answer is missing or stale; run `make record`"
+    if key not in recorded(topic):
+        pytest.fail("The answer is missing or stale; run `make record`", pytrace=False)
     expected = probing.expected(tf, probe, recorded(topic)[key])
     result = probing.attempt(probe, tf)
     problem = answers.mismatch(answers.encode(tf, result), expected)

@@ -36,7 +36,8 @@ def cases_of(record):
 
 def answer_to(family, case):
     """The recorded answer, with the sample's deliberate difference if it has one."""
-    assert case.key in recorded(family), "The answer is missing or stale; run `make record`"
+    if case.key not in recorded(family):
+        raise AssertionError("The answer is missing or stale; run `make record`")
     answer = dict(recorded(family)[case.key])
     for part, right in (case.sample.differs.right if case.sample.differs else {}).items():
         if part in ("outputs", "first", "second"):
@@ -90,7 +91,14 @@ def check_outputs(run, case, answer, outputs):
         assert x._value.dtype == x.dtype._numpy, f"a {x.dtype.name} tensor holds {x._value.dtype}"
     for x, array, held in zip(run.inputs, case.arrays, run.is_variable, strict=True):
         if not held:
-            agree([x], [answers.encode(tf, array, "Tensor")], exact=True, where="changed input")
+            check_unchanged(x, array)
+
+
+def check_unchanged(x, array):
+    if x.dtype is tf.string:
+        agree([tf.convert_to_tensor(x)], answers.encode(tf, [tf.constant(array)]))
+    elif x.numpy().tobytes() != array.tobytes():
+        raise AssertionError("An input was changed")
 
 
 def check_gradients(case, answer, part, call):
@@ -247,12 +255,8 @@ def check_error(record, case, answer, mode, call):
     if isinstance(error, tf.errors.OpError) or hasattr(tf.errors, answer["eager"] or ""):
         name = case.sample.names or record.op
         assert name in str(error), f"{error!r} does not name {name}"
-    agree(
-        [tf.convert_to_tensor(x) for x in run.inputs],
-        answers.encode(tf, case.arrays, "Tensor"),
-        exact=True,
-        where="changed input",
-    )
+    for x, array in zip(run.inputs, case.arrays, strict=True):
+        check_unchanged(x, array)
 
 
 @for_each_case(bad=True)
