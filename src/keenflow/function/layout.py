@@ -108,13 +108,11 @@ def variable_slot(variable: Variable, leaf: int) -> VariableSlot:
 def open_container(value: Any) -> tuple[tuple[Any, ...] | None, Any] | None:
     """The keys and the items of a container, or None for anything else."""
     kind = type(value)
-    if kind is tuple or kind is list:
+    if isinstance(value, tuple | list):
         return None, value
     if isinstance(value, Mapping):
         keys = tuple(nest.sorted_keys(value))
         return keys, [value[key] for key in keys]
-    if nest.is_nested(value):
-        return None, list(value)
     # A dataclass that is compared by identity is an object with state, such as a model.
     if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
         keys = tuple(field.name for field in dataclasses.fields(kind))
@@ -175,7 +173,7 @@ def substitute(layout: Layout, value: Any, tensors: Iterator[Any], leaves: list[
         substitute(child, item, tensors, leaves)
         for child, item in zip(layout.children, opened[1], strict=True)
     ]
-    if nest.is_nested(value):
+    if isinstance(value, tuple | list | Mapping):
         return nest.rebuild(value, items)
     twin = copy.copy(value)
     for field, item in zip(layout.keys or (), items, strict=True):

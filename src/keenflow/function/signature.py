@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from keenflow.core import errors, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.shapes import Shape
+from keenflow.core.tensor_shape import as_shape
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.function.layout import (
     Container,
@@ -20,7 +21,6 @@ from keenflow.function.layout import (
     variable_slot,
     walk,
 )
-from keenflow.graph.traced_tensor import as_shape
 from keenflow.ops.variable import Variable
 
 _Parameter = inspect.Parameter

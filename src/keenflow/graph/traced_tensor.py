@@ -7,7 +7,7 @@ from keenflow.core import shapes
 from keenflow.core.errors import OperatorNotAllowedInGraphError
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.core.tensor_shape import TensorShape
+from keenflow.core.tensor_shape import as_shape
 from keenflow.graph.inference import complete_value
 from keenflow.graph.ir import Graph, Value
 
@@ -107,12 +107,6 @@ class TracedTensor(Tensor):
     def __str__(self) -> str:
         shape = "" if self._shape is None else f"shape={self.shape}, "
         return f'Tensor("{self._label}", {shape}dtype={self._dtype.name})'
-
-
-def as_shape(shape: Any) -> Shape:
-    """Anything that `TensorShape` takes, as the runtime holds it."""
-    given = TensorShape(shape)
-    return None if given.rank is None else tuple(given.as_list())
 
 
 def out_of_scope(tensor: Tensor) -> TypeError:

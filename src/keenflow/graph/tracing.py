@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from keenflow.core import dispatch, dtypes, shapes
-from keenflow.core.op import Op
+from keenflow.core.op import Effect, Op
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import EagerTensor, Tensor, wrap
 from keenflow.graph.inference import complete_value, describe_array, infer
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
+from keenflow.ops.random_streams import Stream
 
 
 class Tracer:
@@ -128,10 +129,16 @@ def replay(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     tensors = dict(zip(graph.inputs, inputs, strict=True))
     tensors.update({value: wrap(array, value.dtype) for value, array in graph.constants.items()})
     for node in graph.nodes:
-        outputs = dispatch.execute(node.op, [tensors[value] for value in node.inputs], node.attrs)
+        attrs = _own_state(node.attrs) if Effect.RANDOM in node.op.effects else node.attrs
+        outputs = dispatch.execute(node.op, [tensors[value] for value in node.inputs], attrs)
         for value, output in zip(node.outputs, outputs, strict=True):
             tensors[value] = output
             # What `set_shape` added is not found again by the shape rule.
             if isinstance(output, TracedTensor) and shapes.compatible(output._shape, value.shape):
                 output._ir.shape = shapes.merge(output._shape, value.shape)
     return [tensors[value] for value in graph.outputs]
+
+
+def _own_state(attrs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Each copy of a random node counts its own draws, as in TensorFlow."""
+    return {name: x.fresh() if isinstance(x, Stream) else x for name, x in attrs.items()}
