@@ -57,6 +57,8 @@ _ROOMY = {
     int: INDICES | {dtypes.float32, dtypes.float64},
 }
 
+_OWN_DTYPE = {dtype._numpy: dtype for dtype in NUMBERS | {dtypes.bool}}
+
 _ops: dict[str, Callable[..., Tensor]] = {}
 
 
@@ -77,9 +79,20 @@ def to_tensor(value: Any, dtype: DType | None = None, hint: DType | None = None)
             tensor._node = None
             return tensor
     elif kind is np.ndarray:
-        own = BY_NUMPY.get(value.dtype)
-        if own in NUMBERS and (dtype or hint or own) is own:
+        own = _OWN_DTYPE.get(value.dtype)
+        if own is not None and (dtype or hint or own) is own:
             return wrap(value.copy(), own)
+    elif kind is bool:
+        if (dtype or hint or dtypes.bool) is dtypes.bool:
+            return wrap(np.array(value), dtypes.bool)
+    elif kind is list or kind is tuple:
+        # Shapes and axes are converted on many calls.
+        wanted = dtype or hint or dtypes.int32
+        if wanted in INDICES and value and type(value[0]) is int and {*map(type, value)} == {int}:
+            try:
+                return wrap(np.array(value, wanted._numpy), wanted)
+            except OverflowError:
+                pass
     elif isinstance(value, TensorLike):
         if dtype is not None and value._dtype is not dtype:
             raise ValueError(

@@ -10,6 +10,7 @@ import numpy as np
 from keenflow.core import dtypes, errors, fastpath
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, INDICES, INEXACT, NUMBERS, REALS, SIGNED
+from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op
 from keenflow.core.tensor import Array, Tensor, TensorLike
@@ -148,9 +149,11 @@ def _floor_div(x: Array, y: Array) -> Any:
 def _floor_mod(x: Array, y: Array) -> Any:
     if x.dtype.kind in "iu":
         return _divide_integers(np.remainder, x, y)
-    # Unlike `np.remainder`, this leaves a zero the sign of `x`.
-    remainder = np.fmod(x, y)
-    return np.where((remainder != 0) & ((remainder < 0) != (y < 0)), remainder + y, remainder)
+    remainder = np.remainder(x, y)
+    if np.count_nonzero(remainder) == remainder.size:
+        return remainder
+    # A zero has the sign of `x` in TensorFlow, and that of `y` in NumPy.
+    return np.where(remainder.astype(bool), remainder, np.copysign(remainder, x))
 
 
 def _remainder(m: Builder, x: Term, y: Term) -> tuple[Term, Term]:
@@ -217,22 +220,23 @@ AddN = Op(
 )
 
 # Alone among these, TensorFlow's `add` does not give a plain `x` the dtype of `y`.
-add = fastpath.binary(AddV2)
-subtract = fastpath.binary(Sub, operator=True)
-multiply = fastpath.binary(Mul, operator=True)
-realdiv = fastpath.binary(RealDiv, operator=True)
-floordiv = fastpath.binary(FloorDiv, operator=True)
-floormod = mod = fastpath.binary(FloorMod, operator=True)
-squared_difference = fastpath.binary(SquaredDifference, operator=True)
-negative = fastpath.unary(Neg)
-square = fastpath.unary(Square)
-_div_no_nan = fastpath.binary(DivNoNan)
-_mul_no_nan = fastpath.binary(MulNoNan)
+add: Binary = fastpath.binary(AddV2)
+subtract: Binary = fastpath.binary(Sub, operator=True)
+multiply: Binary = fastpath.binary(Mul, operator=True)
+realdiv: Binary = fastpath.binary(RealDiv, operator=True)
+floordiv: Binary = fastpath.binary(FloorDiv, operator=True)
+floormod: Binary = fastpath.binary(FloorMod, operator=True)
+mod = floormod
+squared_difference: Binary = fastpath.binary(SquaredDifference, operator=True)
+negative: Unary = fastpath.unary(Neg)
+square: Unary = fastpath.unary(Square)
+_div_no_nan: Binary = fastpath.binary(DivNoNan)
+_mul_no_nan: Binary = fastpath.binary(MulNoNan)
 
 
 def add_n(inputs: Iterable[Any], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape and dtype, from left to right."""
-    tensors = [to_tensor(x) for x in inputs] if isinstance(inputs, Iterable) else []
+    tensors = [to_tensor(x) for x in inputs]
     if not tensors:
         raise ValueError(f"add_n needs an iterable of at least one tensor, but got {inputs!r}")
     return tensors[0] if len(tensors) == 1 else AddN(*tensors)

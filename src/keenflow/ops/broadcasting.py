@@ -72,6 +72,11 @@ def _stretching_is_known(shape: tuple[Size, ...], others: Sequence[Shape]) -> bo
 def _static_sum(source: tuple[Size, ...], target: tuple[Size, ...]) -> Callable[[Tensor], Tensor]:
     """Sums a tensor of shape `source` to `target`, in which an unknown size was not stretched."""
     added = len(source) - len(target)
+    needed = tuple(None if size == 1 else size for size in target)
+    if added < 0 or not shapes.compatible(source[added:], needed):
+        raise errors.invalid(
+            f"A gradient of shape {shapes.show(source)} cannot be summed to {shapes.show(target)}"
+        )
     stretched = [axis for axis, size in enumerate(target, added) if size == 1 and source[axis] != 1]
     steps = []
     if added:

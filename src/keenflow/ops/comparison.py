@@ -12,7 +12,8 @@ from keenflow.core.dtypes import FLOATS, NUMBERS, PLAIN, REALS
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor import Array, Tensor, TensorLike
+from keenflow.core.state import local
+from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, wrap
 from keenflow.ops.kinds import elementwise
 
 __all__ = [
@@ -60,8 +61,9 @@ def _equality_shape(x: Operand, y: Operand, incompatible_shape_error: bool) -> S
         if _clash(x.shape, y.shape):
             return ()
         # Sizes that turn out to clash make the result a scalar, so not even its rank is known.
+        # As in TensorFlow, two unknown sizes are taken to agree.
         for m, n in zip(reversed(x.shape), reversed(y.shape), strict=False):
-            if (m is None and n != 1) or (n is None and m != 1):
+            if (m is None) != (n is None) and (n if m is None else m) != 1:
                 return None
     return shapes.broadcast(x.shape, y.shape)
 
@@ -116,14 +118,13 @@ SelectV2 = elementwise(
 )
 
 
-def _where_shape(condition: Operand | Array) -> Shape:
-    if condition.shape == ():
-        raise errors.invalid("The condition must have a rank of at least 1, but is a scalar")
+def _where_shape(condition: Operand) -> Shape:
     return None, None if condition.shape is None else len(condition.shape)
 
 
 def _true_indices(condition: Array) -> Array:
-    _where_shape(condition)
+    if not condition.ndim:
+        raise errors.invalid("The condition must have a rank of at least 1, but is a scalar")
     return np.stack(condition.nonzero(), axis=1).astype(np.int64, copy=False)
 
 
@@ -160,5 +161,24 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
         x = to_tensor(x, y._dtype if isinstance(y, TensorLike) else None)
     if not isinstance(y, TensorLike):
         y = to_tensor(y, x._dtype)
-    selected: Tensor = SelectV2(condition, x, y)
-    return selected
+    return _select(condition, x, y)
+
+
+def _select(condition: Any, x: Any, y: Any) -> Any:
+    """SelectV2, with the short path that `fastpath` gives to ops of one or two inputs."""
+    state = local.state
+    if (
+        type(condition) is type(x) is type(y) is EagerTensor
+        and state.context is None
+        and condition._dtype is dtypes.bool
+        and x._dtype is y._dtype is not dtypes.resource
+    ):
+        try:
+            out = wrap(state.run(np.where, condition._value, x._value, y._value), x._dtype)
+        except Exception:
+            pass
+        else:
+            if state.watcher is not None and (x._node is not None or y._node is not None):
+                state.watcher.record_one(SelectV2, (condition, x, y), {}, out)
+            return out
+    return SelectV2(condition, x, y)

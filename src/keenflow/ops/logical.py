@@ -49,8 +49,8 @@ bitwise_or = fastpath.binary(BitwiseOr, operator=True)
 bitwise_xor = fastpath.binary(BitwiseXor, operator=True)
 invert = fastpath.unary(Invert)
 logical_not = fastpath.unary(LogicalNot)
-_logical_and = fastpath.binary(LogicalAnd, operator=True)
-_logical_or = fastpath.binary(LogicalOr, operator=True)
+_logical_and = fastpath.binary(LogicalAnd)
+_logical_or = fastpath.binary(LogicalOr)
 
 
 def _truth(value: Any) -> Any:
@@ -59,12 +59,12 @@ def _truth(value: Any) -> Any:
 
 def logical_and(x: Any, y: Any, name: str | None = None) -> Tensor:
     """True where both are."""
-    return _logical_and(_truth(x), y)
+    return _logical_and(_truth(x), _truth(y))
 
 
 def logical_or(x: Any, y: Any, name: str | None = None) -> Tensor:
     """True where either is."""
-    return _logical_or(_truth(x), y)
+    return _logical_or(_truth(x), _truth(y))
 
 
 def logical_xor(x: Any, y: Any, name: str | None = "LogicalXor") -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 from keenflow.core import dtypes, fastpath, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, REALS, SIGNED
+from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Op
 from keenflow.core.tensor import Tensor, TensorLike
@@ -106,13 +107,13 @@ Minimum = _binary(
     on_sizes=min,
 )
 
-sign = fastpath.unary(Sign)
-floor = fastpath.unary(Floor)
-ceil = fastpath.unary(Ceil)
-maximum = fastpath.binary(Maximum, operator=True)
-minimum = fastpath.binary(Minimum, operator=True)
-_round = fastpath.unary(Round)
-_abs = fastpath.unary(Abs)
+sign: Unary = fastpath.unary(Sign)
+floor: Unary = fastpath.unary(Floor)
+ceil: Unary = fastpath.unary(Ceil)
+maximum: Binary = fastpath.binary(Maximum, operator=True)
+minimum: Binary = fastpath.binary(Minimum, operator=True)
+_round: Unary = fastpath.unary(Round)
+_abs: Unary = fastpath.unary(Abs)
 _complex_abs = {dtype: fastpath.unary(ComplexAbs, Tout=dtype.real_dtype) for dtype in COMPLEX}
 
 

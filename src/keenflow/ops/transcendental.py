@@ -8,6 +8,7 @@ import numpy as np
 
 from keenflow.core import fastpath
 from keenflow.core.dtypes import COMPLEX, INEXACT, SIGNED
+from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array, Tensor
@@ -218,20 +219,20 @@ RsqrtGrad = _fused_gradient(
     conjugates=True,
 )
 
-reciprocal = fastpath.unary(Reciprocal)
-sqrt = fastpath.unary(Sqrt)
-rsqrt = fastpath.unary(Rsqrt)
-exp = fastpath.unary(Exp)
-expm1 = fastpath.unary(Expm1)
-log = fastpath.unary(Log)
-log1p = fastpath.unary(Log1p)
-sin = fastpath.unary(Sin)
-cos = fastpath.unary(Cos)
-tanh = fastpath.unary(Tanh)
-sigmoid = fastpath.unary(Sigmoid)
-pow = fastpath.binary(Pow, operator=True)
-_tanh_grad = fastpath.binary(TanhGrad)
-_sigmoid_grad = fastpath.binary(SigmoidGrad)
-_reciprocal_grad = fastpath.binary(ReciprocalGrad)
-_sqrt_grad = fastpath.binary(SqrtGrad)
-_rsqrt_grad = fastpath.binary(RsqrtGrad)
+reciprocal: Unary = fastpath.unary(Reciprocal)
+sqrt: Unary = fastpath.unary(Sqrt)
+rsqrt: Unary = fastpath.unary(Rsqrt)
+exp: Unary = fastpath.unary(Exp)
+expm1: Unary = fastpath.unary(Expm1)
+log: Unary = fastpath.unary(Log)
+log1p: Unary = fastpath.unary(Log1p)
+sin: Unary = fastpath.unary(Sin)
+cos: Unary = fastpath.unary(Cos)
+tanh: Unary = fastpath.unary(Tanh)
+sigmoid: Unary = fastpath.unary(Sigmoid)
+pow: Binary = fastpath.binary(Pow, operator=True)
+_tanh_grad: Binary = fastpath.binary(TanhGrad)
+_sigmoid_grad: Binary = fastpath.binary(SigmoidGrad)
+_reciprocal_grad: Binary = fastpath.binary(ReciprocalGrad)
+_sqrt_grad: Binary = fastpath.binary(SqrtGrad)
+_rsqrt_grad: Binary = fastpath.binary(RsqrtGrad)
