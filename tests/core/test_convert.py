@@ -33,6 +33,13 @@ def test_overflow_is_infinite_and_silent(value, dtype):
     assert np.isinf(tensor.numpy()).all()
 
 
+def test_a_large_uint64_in_a_list_does_not_turn_negative():
+    rows = [np.array([2**63], np.uint64)]
+    assert tf.constant(rows, tf.uint64).numpy().tolist() == [[2**63]]
+    with pytest.raises(ValueError, match="out of range"):
+        tf.constant(rows)
+
+
 def test_a_list_that_holds_itself_is_refused():
     wide, mixed = [], [tf.constant(1)]
     wide += [wide] * 10

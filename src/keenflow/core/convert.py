@@ -225,7 +225,10 @@ def _flatten(value: Any) -> tuple[tuple[int, ...], Sequence[Any], set[type]] | N
 
 
 def _are_alike(arrays: Sequence[Array]) -> bool:
-    return len({(x.shape, x.dtype) for x in arrays}) == 1 and arrays[0].dtype.kind in "biufc"
+    dtype = arrays[0].dtype
+    # The elements of a uint64 array are looked at one by one, since they may not fit in int64.
+    plain = dtype.kind in "bifc" or (dtype.kind == "u" and dtype.itemsize < 8)
+    return plain and len({(x.shape, x.dtype) for x in arrays}) == 1
 
 
 def _opened(array: Array) -> Any:

@@ -16,7 +16,7 @@ from keenflow.core.op import Forward, Op
 from keenflow.core.tensor import Array, Tensor, TensorLike
 from keenflow.ops.cast import cast
 from keenflow.ops.complex_numbers import real
-from keenflow.ops.kinds import common_shape, elementwise
+from keenflow.ops.kinds import common_shape, elementwise, unchanged
 
 __all__ = [
     "add",
@@ -43,7 +43,7 @@ AddV2 = _binary(
     dtypes=NUMBERS | {dtypes.string},
     kernel=np.add,
     element=lambda m, x, y: x + y,
-    gradient=[lambda g: g, lambda g: g],
+    gradient=[unchanged, unchanged],
     on_sizes=operator.add,
 )
 Sub = _binary(
@@ -51,7 +51,7 @@ Sub = _binary(
     dtypes=NUMBERS,
     kernel=np.subtract,
     element=lambda m, x, y: x - y,
-    gradient=[lambda g: g, lambda g: negative(g)],
+    gradient=[unchanged, lambda g: negative(g)],
     on_sizes=operator.sub,
 )
 Mul = _binary(
@@ -190,7 +190,7 @@ FloorMod = _binary(
     dtypes=REALS,
     kernel=_floor_mod,
     element=_lower_floor_mod,
-    gradient=[lambda g: g, lambda g, x, y: g * -floordiv(x, y)],
+    gradient=[unchanged, lambda g, x, y: g * -floordiv(x, y)],
     on_sizes=operator.mod,
 )
 

@@ -11,7 +11,7 @@ from keenflow.core import shapes
 from keenflow.core.dtypes import COMPLEX, INDICES, DType
 from keenflow.core.op import Forward, Gradient, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor import Array, Tensor
+from keenflow.core.tensor import Array, EagerTensor, Tensor
 from keenflow.ops.broadcasting import unbroadcast
 from keenflow.ops.complex_numbers import conj
 
@@ -72,6 +72,11 @@ def elementwise(
     )
 
 
+def unchanged(g: Tensor) -> Tensor:
+    """The rule for an input that is added to the result."""
+    return g
+
+
 def common_shape(*operands: Operand, **attrs: Any) -> Shape:
     """The shape rule of an op whose inputs and output all have one shape."""
     return reduce(shapes.merge, [operand.shape for operand in operands])
@@ -113,6 +118,10 @@ def _reads(rule: Rule | None) -> tuple[str, ...]:
     return rule.__code__.co_varnames[1 : rule.__code__.co_argcount] if rule else ()
 
 
+def _upstream(forward: Forward, upstream: Tensor) -> Tensor:
+    return upstream
+
+
 def _bind(rule: Rule, names: Sequence[str], conjugates: bool) -> _BoundRule:
     """`rule` as a function of the forward op. The usual signatures get a closure of their own."""
     reads = _reads(rule)
@@ -142,6 +151,8 @@ def _bind(rule: Rule, names: Sequence[str], conjugates: bool) -> _BoundRule:
         return rule(upstream, *pick(tensors))
 
     tensor_names = [*names, "out"]
+    if rule is unchanged:
+        return _upstream
     if not reads:
         return lambda forward, upstream: rule(upstream)
     if not set(reads) <= set(tensor_names):
@@ -156,6 +167,8 @@ def _bind(rule: Rule, names: Sequence[str], conjugates: bool) -> _BoundRule:
 def _gradient(rules: Sequence[_BoundRule | None], broadcasts: bool) -> Gradient:
     if len(rules) == 1 and (only := rules[0]):
         return lambda forward, upstream, needs: (only(forward, upstream) if needs[0] else None,)
+    if len(rules) == 2 and rules[0] and rules[1]:
+        return _gradient_of_two(rules[0], rules[1], broadcasts)
     numbered = [(position, rule) for position, rule in enumerate(rules) if rule]
 
     def gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
@@ -165,5 +178,28 @@ def _gradient(rules: Sequence[_BoundRule | None], broadcasts: bool) -> Gradient:
                 result = rule(forward, upstream)
                 results[position] = unbroadcast(result, forward, position) if broadcasts else result
         return results
+
+    return gradient
+
+
+def _gradient_of_two(first: _BoundRule, second: _BoundRule, broadcasts: bool) -> Gradient:
+    """The usual case, with no loop, and no call to undo broadcasting unless there was some."""
+
+    def gradient(
+        forward: Forward, upstream: Tensor, needs: Sequence[bool]
+    ) -> Sequence[Tensor | None]:
+        x, y = forward.inputs
+        # No input's shape equals False, so a traced gradient always goes to `unbroadcast`.
+        shape = type(upstream) is EagerTensor and upstream._value.shape
+        dx = dy = None
+        if needs[0]:
+            dx = upstream if first is _upstream else first(forward, upstream)
+            if broadcasts and (x if type(x) is tuple else x._shape) != shape:
+                dx = unbroadcast(dx, forward, 0)
+        if needs[1]:
+            dy = upstream if second is _upstream else second(forward, upstream)
+            if broadcasts and (y if type(y) is tuple else y._shape) != shape:
+                dy = unbroadcast(dy, forward, 1)
+        return dx, dy
 
     return gradient
