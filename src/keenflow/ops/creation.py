@@ -317,10 +317,10 @@ def _range_length(start: Size, limit: Size, delta: Size, dtype: DType) -> Size:
         raise invalid(f"Steps of {delta} do not lead from start {start} to limit {limit}")
     if dtype.is_integer:
         return -((start - limit) // delta)
-    # In the range's own precision and in this order, since rounding decides the last element.
+    # In the range's own precision, since rounding decides the last element.
     start, limit, delta = map(dtype.as_numpy_dtype, (start, limit, delta))
     with np.errstate(all="ignore"):
-        steps = abs(float(limit / delta - start / delta))
+        steps = abs(float((limit - start) / delta))
     if not steps < 2**63:
         raise invalid(f"Steps of {delta} from {start} to {limit} are too many")
     return math.ceil(steps)
@@ -388,6 +388,13 @@ def range(
         start, limit = 0, start
     if dtype is not None:
         dtype = as_dtype(dtype)
+    elif (
+        type(start) is type(limit) is type(delta) is int
+        and 0 <= start <= limit < _SMALL
+        and 0 < delta < _SMALL
+        and local.state.context is None
+    ):
+        return wrap(np.arange(start, limit, delta, dtype=np.int32), dtypes.int32)
     bounds = [x if isinstance(x, Tensor) else to_tensor(x, dtype) for x in (start, limit, delta)]
     if dtype is None:
         given = [x._dtype for x in bounds]
@@ -397,6 +404,9 @@ def range(
 
 
 # One-hot
+
+# Small enough for an int8 index to reach every row of the table.
+_TABLE_DEPTH = 126
 
 
 def _with_depth(sizes: tuple[Size, ...], depth: Size, axis: int) -> tuple[Size, ...]:
@@ -417,6 +427,14 @@ def _one_hot(chosen: Array, depth: Array, on: Array, off: Array, axis: int) -> A
         inside = ((grid >= 0) & (grid < sizes[axis])).nonzero()
         result.reshape(before, sizes[axis], -1)[inside[0], grid[inside], inside[1]] = on
     return result
+
+
+def _specialize_one_hot(depth: Array, on: Array, off: Array, axis: int) -> Any:
+    """Copies rows of a table, whose first and last serve the indices that are out of range."""
+    if axis != -1 or depth.ndim or not 0 <= depth <= _TABLE_DEPTH:
+        return lambda chosen: _one_hot(chosen, depth, on, off, axis)
+    table = _one_hot(np.arange(-1, int(depth) + 1), depth, on, off, -1)
+    return lambda chosen: table.take(chosen + 1, 0, None, "clip")
 
 
 def _one_hot_shape(chosen: Operand, depth: Operand, on: Operand, off: Operand, axis: int) -> Shape:
@@ -443,6 +461,7 @@ OneHot = Op(
     types={"T": dtypes.PLAIN, "TI": dtypes.INDICES | {dtypes.uint8, dtypes.int8}},
     attrs={"axis": -1},
     kernel=_one_hot,
+    specialize=_specialize_one_hot,
     shape=_one_hot_shape,
     lower=_lower_one_hot,
     gradient=not_differentiable,
@@ -464,6 +483,14 @@ def one_hot(
     """
     if dtype is not None:
         dtype = as_dtype(dtype)
+    if (
+        on_value is off_value is axis is None
+        and type(depth) is int
+        and type(indices) is EagerTensor
+    ):
+        call = _plain_one_hot(depth, dtype or dtypes.float32)
+        if call is not None:
+            return call(indices)
     on, off = (None if x is None else to_tensor(x, hint=dtype) for x in (on_value, off_value))
     for given, argument in ((on, "on_value"), (off, "off_value")):
         if given is not None:
@@ -480,6 +507,14 @@ def one_hot(
         _element(0, dtype) if off is None else off,
         axis=-1 if axis is None else int_attribute(axis, "axis"),
     )
+
+
+@functools.lru_cache(32)
+def _plain_one_hot(depth: int, dtype: DType) -> fastpath.Unary | None:
+    if dtype not in dtypes.NUMBERS:
+        return None
+    count = to_tensor(depth, dtypes.int32)
+    return fastpath.unary(OneHot, count, _element(1, dtype), _element(0, dtype))
 
 
 def _one_hot_indices(value: Any) -> Tensor:

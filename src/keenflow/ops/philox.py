@@ -10,21 +10,10 @@ _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _WORD = 0xFFFFFFFF
 
-# Python's integers are quicker than NumPy's calls for a few blocks. Many go in pieces that stay
-# in the processor's cache.
-_FEW = 10
+# Up to this many blocks, arithmetic on one long Python int is quicker than a hundred NumPy calls.
+_FEW = 128
+# More go in pieces that stay in the processor's cache.
 _PIECE = 1 << 13
-
-
-def _encrypt(a: Any, b: Any, c: Any, d: Any, key: int) -> tuple[Any, Any, Any, Any]:
-    """Takes the counter's words, lowest first, as ints or as uint64 arrays."""
-    low_key, high_key = key & _WORD, key >> 32 & _WORD
-    for _ in range(10):
-        first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
-        a, c = (second >> 32) ^ b ^ low_key, (first >> 32) ^ d ^ high_key
-        b, d = second & _WORD, first & _WORD
-        low_key, high_key = (low_key + _KEY_STEPS[0]) & _WORD, (high_key + _KEY_STEPS[1]) & _WORD
-    return a, b, c, d
 
 
 class Philox(NamedTuple):
@@ -34,23 +23,40 @@ class Philox(NamedTuple):
     sequence: int
     start: int
 
+    def skip(self, count: int) -> "Philox":
+        return Philox(self.key, self.sequence, self.start + count)
+
     def blocks(self, count: int) -> Array:
         """`count` rows of four uint32, for the counters from `start` on."""
         return self.blocks_at(np.arange(count))
 
     def blocks_at(self, offsets: Array) -> Array:
         """A row of four uint32 for each of the counters `start + offsets`."""
-        upper = self.sequence & _WORD, self.sequence >> 32 & _WORD
-        if offsets.size <= _FEW:
-            counters = [self.start + offset for offset in offsets.tolist()]
-            rows = [_encrypt(n & _WORD, n >> 32 & _WORD, *upper, self.key) for n in counters]
-            return np.array(rows, np.uint32).reshape(-1, 4)
-        words = np.empty((offsets.size, 4), np.uint32)
-        for first in range(0, offsets.size, _PIECE):
-            lower = offsets[first : first + _PIECE].astype(np.uint64) + self.start
-            for column, word in enumerate(_encrypt(lower & _WORD, lower >> 32, *upper, self.key)):
+        counters = offsets.astype(np.uint64) + self.start
+        count = counters.size
+        if count <= _FEW:
+            lanes = int.from_bytes(counters.astype("<u8", copy=False).tobytes(), "little")
+            ones = int.from_bytes(b"\1\0\0\0\0\0\0\0" * count, "little")
+            a, b, c, d = self._encrypt(lanes, ones)
+            pairs = (a | b << 32 | (c | d << 32) << 64 * count).to_bytes(16 * count, "little")
+            halves = np.frombuffer(pairs, "<u4").reshape(2, count, 2)
+            return halves.swapaxes(0, 1).astype(np.uint32, "C").reshape(count, 4)
+        words = np.empty((count, 4), np.uint32)
+        for first in range(0, count, _PIECE):
+            for column, word in enumerate(self._encrypt(counters[first : first + _PIECE], 1)):
                 words[first : first + _PIECE, column] = word
         return words
 
-    def skip(self, count: int) -> "Philox":
-        return Philox(self.key, self.sequence, self.start + count)
+    def _encrypt(self, counters: Any, ones: int) -> tuple[Any, Any, Any, Any]:
+        """Works on 64-bit lanes: of a uint64 array, or of an int. `ones` is 1 in every lane."""
+        mask = _WORD * ones
+        a, b = counters & mask, counters >> 32 & mask
+        c, d = (self.sequence & _WORD) * ones, (self.sequence >> 32 & _WORD) * ones
+        low_key, high_key = self.key, self.key >> 32
+        for _ in range(10):
+            first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+            a = (second >> 32 ^ b ^ (low_key & _WORD) * ones) & mask
+            c = (first >> 32 ^ d ^ (high_key & _WORD) * ones) & mask
+            b, d = second, first  # Their upper halves are masked off where they are used.
+            low_key, high_key = low_key + _KEY_STEPS[0], high_key + _KEY_STEPS[1]
+        return a, b & mask, c, d & mask

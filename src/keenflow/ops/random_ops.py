@@ -14,7 +14,7 @@ from keenflow.core.op import REQUIRED, Effect, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import indices
-from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT, Source, reserve, run_seeded
+from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT, Source, entropy, reserve, run_seeded
 
 __all__ = ["normal", "truncated_normal", "uniform"]
 
@@ -102,9 +102,14 @@ def _requested_shape(shape: Operand, **attrs: Any) -> Shape:
     return indices.as_shape(indices.vector(shape, "shape"))
 
 
-def _distribution(name: str, sample: Callable[[Source, int, DType], Array]) -> Op:
+def _distribution(name: str, sample: Callable[[Source, int, DType], Array], method: str = "") -> Op:
+    """`method` names the same distribution in NumPy's generator, which serves unseeded draws."""
+
     def kernel(shape: Array, dtype: DType, seed: int, seed2: int, stream: Any) -> Array:
         sizes = _requested_sizes(shape)
+        if method and not (seed or seed2) and dtype._numpy.itemsize >= 4:
+            drawn: Array = getattr(entropy(), method)(sizes, dtype._numpy)
+            return drawn
         count = math.prod(sizes)
         source = reserve((name, shape.dtype, dtype), seed, seed2, stream, count)
         return sample(source, count, dtype)[:count].astype(dtype._numpy, copy=False).reshape(sizes)
@@ -122,8 +127,8 @@ def _distribution(name: str, sample: Callable[[Source, int, DType], Array]) -> O
     )
 
 
-RandomUniform = _distribution("RandomUniform", _uniform)
-RandomStandardNormal = _distribution("RandomStandardNormal", _normal)
+RandomUniform = _distribution("RandomUniform", _uniform, "random")
+RandomStandardNormal = _distribution("RandomStandardNormal", _normal, "standard_normal")
 TruncatedNormal = _distribution("TruncatedNormal", _truncated_normal)
 
 
@@ -181,14 +186,11 @@ def uniform(
         raise ValueError(f"uniform needs `maxval` for the integer dtype {dtype.name}")
     sizes = indices.as_tensor(shape)
     from_zero = type(minval) is int and minval == 0
-    result: Tensor
     if from_zero and maxval is None:
-        result = run_seeded(RandomUniform, seed, sizes, dtype=dtype)
-        return result
+        return run_seeded(RandomUniform, seed, sizes, dtype=dtype)
     low, high = to_tensor(minval, dtype), to_tensor(1 if maxval is None else maxval, dtype)
     if dtype.is_integer:
-        result = run_seeded(RandomUniformInt, seed, sizes, low, high)
-        return result
+        return run_seeded(RandomUniformInt, seed, sizes, low, high)
     span = high if from_zero else high - low
     result = run_seeded(RandomUniform, seed, sizes, dtype=dtype) * span
     return result if from_zero else result + low
@@ -196,11 +198,12 @@ def uniform(
 
 def _scaled(op: Op, shape: Any, mean: Any, stddev: Any, dtype: Any, seed: Any) -> Tensor:
     dtype = as_dtype(dtype)
-    sizes, shift, scale = indices.as_tensor(shape), to_tensor(mean, dtype), to_tensor(stddev, dtype)
-    result: Tensor = run_seeded(op, seed, sizes, dtype=dtype)
-    if type(stddev) is not float or stddev != 1:
-        result = result * scale
-    return result if type(mean) is float and mean == 0 else result + shift
+    sizes = indices.as_tensor(shape)
+    is_standard = type(mean) is type(stddev) is float and mean == 0 and stddev == 1
+    if is_standard and dtype in dtypes.FLOATS:
+        return run_seeded(op, seed, sizes, dtype=dtype)
+    shift, scale = to_tensor(mean, dtype), to_tensor(stddev, dtype)
+    return run_seeded(op, seed, sizes, dtype=dtype) * scale + shift
 
 
 def normal(

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from keenflow.core import fastpath
 from keenflow.core.op import Op
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
@@ -57,7 +58,7 @@ class _Unseeded:
     """No particular numbers are owed without a seed, so they come from a quicker generator."""
 
     def blocks(self, count: int) -> Array:
-        words: Array = _entropy().random_raw(2 * count).view(np.uint32)
+        words: Array = entropy().bit_generator.random_raw(2 * count).view(np.uint32)
         return words.reshape(count, 4)
 
     def blocks_at(self, offsets: Array) -> Array:
@@ -68,8 +69,9 @@ class _Unseeded:
 
 
 @functools.cache
-def _entropy() -> Any:
-    return np.random.SFC64()
+def entropy() -> Any:
+    """The NumPy generator of this process, for draws without a seed."""
+    return np.random.Generator(np.random.SFC64())
 
 
 @dataclass
@@ -108,7 +110,7 @@ _traces: "weakref.WeakKeyDictionary[Any, _Trace]" = weakref.WeakKeyDictionary()
 def _after_fork() -> None:
     global _lock
     _lock = threading.Lock()
-    _entropy.cache_clear()
+    entropy.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -149,7 +151,10 @@ def _pair(global_seed: int | None, op_seed: int) -> dict[str, int]:
     return {"seed": first, "seed2": second if first or second else _SEED_LIMIT}
 
 
-def run_seeded(op: Op, seed: Any, *inputs: Tensor, **attrs: Any) -> Any:
+_unseeded = functools.cache(fastpath.unary)
+
+
+def run_seeded(op: Op, seed: Any, *inputs: Tensor, **attrs: Any) -> Tensor:
     """Runs a random op with the seeds that follow from the global seed and its own, `seed`."""
     seed = _as_seed(seed)
     context, seeds = local.state.context, _seeds
@@ -164,7 +169,9 @@ def run_seeded(op: Op, seed: Any, *inputs: Tensor, **attrs: Any) -> Any:
     if seed is not None:
         return op(*inputs, **attrs, **_pair(seeds.seed, seed))
     if seeds.seed is None:
-        return op(*inputs, **attrs, seed=0, seed2=0, stream=None)
+        if len(inputs) == 1:
+            return _unseeded(op, **attrs)(inputs[0])
+        return op(*inputs, **attrs)
     # Each such call has new seeds, so its stream is not kept: memory would grow without end.
     seed = seeds.next_op_seed()
     try:

@@ -70,6 +70,8 @@ def _by_op(tensor: Tensor, index: Any) -> Tensor:
 
 
 def _scalar(index: Any) -> int | Tensor:
+    if isinstance(index, bool):
+        raise errors.invalid(f"{index} cannot be an index or a bound [Op:StridedSlice]")
     if isinstance(index, numbers.Integral):
         return int(index)
     if isinstance(index, TensorLike | np.ndarray):

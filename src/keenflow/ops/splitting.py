@@ -11,6 +11,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REQUIRED, Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
+from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import broadcasting, creation, indices, movement
 from keenflow.ops.indices import Gradients, followed, int_attribute
@@ -24,7 +25,8 @@ _MAX_PIECES = 1 << 24
 def _check_count(op: Op, count: int, least: int) -> None:
     if not least <= count <= _MAX_PIECES:
         message = f"The number of pieces must be in [{least}, {_MAX_PIECES}], but is {count}"
-        raise name_op(invalid(message), op)
+        error = name_op(invalid(message), op)
+        raise error if local.state.context is None else ValueError(error.message)
 
 
 def _cut(x: Array, axis: int, lengths: Sequence[int]) -> list[Array]:

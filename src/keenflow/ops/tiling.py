@@ -23,10 +23,13 @@ def _tiled(shape: Sequence[Size], counts: Sequence[Size]) -> tuple[Size, ...]:
         raise invalid(
             f"multiples must have a count >= 0 for each axis of {show(shape)}: {show(counts)}"
         )
-    return tuple(
-        None if size is None or count is None else size * count
-        for size, count in zip(shape, counts, strict=True)
-    )
+    return tuple(map(_times, shape, counts))
+
+
+def _times(size: Size, count: Size) -> Size:
+    if size is None or count is None:
+        return 0 if 0 in (size, count) else None
+    return size * count
 
 
 def _interleaved(counts: Sequence[Size], shape: Sequence[Size]) -> list[Size]:
