@@ -24,8 +24,16 @@ FLOAT32 = dtypes.float32._numpy
 
 # BLAS adds in sequence, so the error grows with the length. Longer runs are summed in blocks.
 _BLOCK = 256
+# A dot product of contiguous vectors keeps a sum in each of 16 lanes or more.
+_DOT_BLOCK = 16 * _BLOCK
 # Up to here NumPy finds the position of an extreme sooner than it sets up a reduction.
 _SEARCHED = 2048
+
+# NumPy's stubs lack the positional form of these, which is the faster one.
+_add: Any = np.add.reduce
+_multiply: Any = np.multiply.reduce
+# Without the wrapper that looks for other kinds of array, which takes as long as a small product.
+_vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)
 
 
 def in_float32(kernel: Callable[..., Any], *arrays: Array) -> Any:
@@ -59,9 +67,9 @@ def _planner(choose: Planner) -> Planner:
 @_planner
 def total(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Plan:
     if dtype == np.complex64:
-        return lambda x: np.add.reduce(x, axes, np.complex128, None, keep_dims).astype(dtype)
+        return lambda x: _add(x, axes, np.complex128, None, keep_dims).astype(dtype)
     if dtype.kind != "f" or 0 in shape:
-        return lambda x: np.add.reduce(x, axes, dtype, None, keep_dims)
+        return lambda x: _add(x, axes, dtype, None, keep_dims)
     result = reduced_shape(shape, axes, keep_dims)
     if axes[-1] - axes[0] >= len(axes):
         last = total(shape, dtype, axes[-1:], True)
@@ -70,12 +78,12 @@ def total(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> P
 
     outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
     count = math.prod(shape) // (outer * inner)
-    if count > _BLOCK:
+    if count > (_BLOCK if result else _DOT_BLOCK):
         return lambda x: _long_total(x.reshape(outer, count, inner)).reshape(result)
     # A product with ones is several times as fast as `np.add.reduce`.
     ones = np.ones(count, dtype)
     if not result:
-        return ones.dot if len(shape) == 1 else lambda x: ones.dot(x.ravel())
+        return functools.partial(_vdot, ones) if count <= _BLOCK else lambda x: ones.dot(x.ravel())
     if len(shape) == 2 and axes == (0,):
         return (ones[None] if keep_dims else ones).dot
     if len(shape) == 2 and axes == (1,):
@@ -91,11 +99,11 @@ def _long_total(x: Array) -> Any:
     outer, count, inner = x.shape
     if inner == 1:
         # NumPy adds pairwise, but only along an axis that is contiguous.
-        return np.add.reduce(np.ascontiguousarray(x).reshape(outer, count), 1)
+        return _add(np.ascontiguousarray(x).reshape(outer, count), 1)
     blocks, rest = divmod(count, _BLOCK)
     ones = np.ones(_BLOCK, x.dtype)
     partial = np.matmul(ones, x[:, rest:].reshape(outer, blocks, _BLOCK, inner))
-    sums = np.add.reduce(partial, 1, np.float64) + np.matmul(ones[:rest], x[:, :rest])
+    sums = _add(partial, 1, np.float64) + np.matmul(ones[:rest], x[:, :rest])
     return sums.astype(x.dtype)
 
 
@@ -110,7 +118,7 @@ def mean(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Pl
         return lambda x: add_up(x) / divisor
 
     def rounded_toward_zero(x: Array) -> Any:
-        sums = np.add.reduce(x, axes, np.dtype(f"{dtype.kind}8"), None, keep_dims)
+        sums = _add(x, axes, np.dtype(f"{dtype.kind}8"), None, keep_dims)
         return ((sums - np.fmod(sums, count)) // count).astype(dtype)
 
     return rounded_toward_zero
@@ -118,10 +126,10 @@ def mean(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Pl
 
 @_planner
 def product(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Plan:
-    return lambda x: np.multiply.reduce(x, axes, dtype, None, keep_dims)
+    return lambda x: _multiply(x, axes, dtype, None, keep_dims)
 
 
-def _extreme(combine: np.ufunc, search: Callable[..., Any], end: int) -> Planner:
+def _extreme(combine: Any, search: Callable[..., Any], end: int) -> Planner:
     """`end` picks from a dtype's (least, greatest) the result for no elements."""
 
     def choose(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Plan:

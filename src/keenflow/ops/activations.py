@@ -1,6 +1,7 @@
 """The rectifiers and their smooth relatives, each with the op that carries its gradient."""
 
 import functools
+import math
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from keenflow.core.op import Op
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, cast, comparison, creation, transcendental
 from keenflow.ops.kinds import Rule, elementwise
+from keenflow.ops.planned import Plan, planned
 
 __all__ = ["elu", "leaky_relu", "relu", "relu6", "softplus"]
 
@@ -27,7 +29,7 @@ _ZERO_BYTES.flags.writeable = False
 @functools.lru_cache(maxsize=128)
 def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Zeros to compare with: NumPy's `maximum` is three times as slow beside a scalar."""
-    fits = np.prod(shape) * dtype.itemsize <= _ZERO_BYTES.size
+    fits = math.prod(shape) * dtype.itemsize <= _ZERO_BYTES.size
     return np.ndarray(shape if fits else (), dtype, _ZERO_BYTES)
 
 
@@ -40,7 +42,7 @@ def _backprop(
     gradient: tuple[Rule, Rule],
     attrs: Mapping[str, Any] | None = None,
 ) -> Op:
-    """The op that multiplies a gradient by `slope`, which makes a new array from the second input."""
+    """The op that multiplies a gradient by `slope`, a new array made from the second input."""
 
     def kernel(gradients: Array, x: Array, **given: Any) -> Any:
         if gradients.shape != x.shape:
@@ -68,14 +70,14 @@ def _flat(upstream: Tensor) -> Tensor:
 
 
 def _relu(x: Array) -> Any:
-    return np.maximum(x, _zeros(x.shape, x.dtype))
+    return np.maximum(_zeros(x.shape, x.dtype), x)
 
 
 Relu = _activation(
     "Relu",
     dtypes=REALS,
     kernel=_relu,
-    element=lambda m, x: m.select(x <= 0, 0, x),
+    element=lambda m, x: m.select(x < 0, 0, x),
     gradient=[lambda g, out: _relu_grad(g, out)],
 )
 ReluGrad = _backprop(
@@ -91,7 +93,7 @@ Relu6 = _activation(
     "Relu6",
     dtypes=REALS,
     kernel=lambda x: np.minimum(_relu(x), x.dtype.type(6)),
-    element=lambda m, x: m.select(x <= 0, 0, m.minimum(x, 6)),
+    element=lambda m, x: m.select(x < 0, 0, m.minimum(x, 6)),
     gradient=[lambda g, out: _relu6_grad(g, out)],
 )
 Relu6Grad = _backprop(
@@ -120,7 +122,7 @@ LeakyRelu = _activation(
     attrs={"alpha": 0.2},
     kernel=lambda x, alpha: x * _leaky_slope(x, alpha),
     element=lambda m, x, alpha: m.select(x > 0, x, x * _single(alpha)),
-    gradient=[lambda g, features, alpha: _leaky(alpha)[1](g, features)],
+    gradient=[lambda g, features, alpha: _leaky_grad(g, features, alpha)],
 )
 LeakyReluGrad = _backprop(
     "LeakyReluGrad",
@@ -129,12 +131,12 @@ LeakyReluGrad = _backprop(
     attrs={"alpha": 0.2},
     slope=_leaky_slope,
     element=lambda m, g, x, alpha: m.select(x > 0, g, g * _single(alpha)),
-    gradient=(lambda g, features, alpha: _leaky(alpha)[1](g, features), _flat),
+    gradient=(lambda g, features, alpha: _leaky_grad(g, features, alpha), _flat),
 )
 
 
-def _negative_part(x: Array) -> Any:
-    return np.minimum(x, _zeros(x.shape, x.dtype))
+def _unless_positive(x: Tensor) -> Tensor:
+    return comparison.where(comparison.greater(x, 0), creation.zeros((), x._dtype), x)
 
 
 def _elu_curvature(g: Tensor, gradients: Tensor, outputs: Tensor) -> Tensor:
@@ -144,16 +146,17 @@ def _elu_curvature(g: Tensor, gradients: Tensor, outputs: Tensor) -> Tensor:
 Elu = _activation(
     "Elu",
     dtypes=FLOATS,
-    kernel=lambda x: _relu(x) + np.expm1(_negative_part(x)),
+    kernel=lambda x: _relu(x) + np.expm1(np.minimum(x, _zeros(x.shape, x.dtype))),
     element=lambda m, x: m.select(x < 0, m.expm1(x), x),
-    gradient=[lambda g, out: _elu_grad(g, out)],
+    # From the input, since `1 + output` loses the slope's digits far to the left.
+    gradient=[lambda g, features: g * transcendental.exp(_unless_positive(features))],
 )
 EluGrad = _backprop(
     "EluGrad",
     "outputs",
     FLOATS,
-    slope=lambda y: _negative_part(y) + y.dtype.type(1),
-    element=lambda m, g, y: g * (m.minimum(y, 0) + 1),
+    slope=lambda y: np.fmin(y, _zeros(y.shape, y.dtype)) + y.dtype.type(1),
+    element=lambda m, g, y: m.select(y < 0, g * (y + 1), g),
     gradient=(lambda g, outputs: _elu_grad(g, outputs), _elu_curvature),
 )
 
@@ -190,19 +193,28 @@ SoftplusGrad = _backprop(
     gradient=(lambda g, features: _softplus_grad(g, features), _softplus_curvature),
 )
 
-_call_relu = fastpath.unary(Relu)
+_call_relu = planned(
+    Relu,
+    lambda x: Plan(functools.partial(np.maximum, _zeros(x.shape, x.dtype))),
+    fastpath.unary(Relu),
+    {},
+)
 _call_relu6 = fastpath.unary(Relu6)
 _call_elu = fastpath.unary(Elu)
 _call_softplus = fastpath.unary(Softplus)
-_relu_grad = fastpath.binary(ReluGrad)
-_relu6_grad = fastpath.binary(Relu6Grad)
-_elu_grad = fastpath.binary(EluGrad)
-_softplus_grad = fastpath.binary(SoftplusGrad)
+_relu_grad: fastpath.Binary = fastpath.binary(ReluGrad)
+_relu6_grad: fastpath.Binary = fastpath.binary(Relu6Grad)
+_elu_grad: fastpath.Binary = fastpath.binary(EluGrad)
+_softplus_grad: fastpath.Binary = fastpath.binary(SoftplusGrad)
 
 
 @functools.lru_cache(maxsize=64)
 def _leaky(alpha: float) -> tuple[fastpath.Unary, fastpath.Binary]:
     return fastpath.unary(LeakyRelu, alpha=alpha), fastpath.binary(LeakyReluGrad, alpha=alpha)
+
+
+def _leaky_grad(g: Tensor, features: Tensor, alpha: float) -> Tensor:
+    return _leaky(alpha)[1](g, features)
 
 
 def relu(features: Any, name: str | None = None) -> Tensor:

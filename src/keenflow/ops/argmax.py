@@ -112,8 +112,6 @@ def _position(op: Op, x: Any, axis: Any, output_type: Any) -> Tensor:
         output_type = dtypes.int64
     if axis is None or isinstance(axis, int | np.integer):
         return _along(op, int(axis or 0), output_type)(x)
-    if not isinstance(axis, TensorLike | np.ndarray):
-        raise TypeError(f"The axis of {op.name} must be an int or a tensor, not {axis!r}.")
     position: Tensor = op(x, axis, output_type=dtypes.as_dtype(output_type))
     return position
 
@@ -124,6 +122,8 @@ def argmax(
     """The index of the first greatest element along `axis`, which defaults to 0."""
     if type(axis) is int and output_type is dtypes.int64:
         return _along(ArgMax, axis, output_type)(input)
+    if not isinstance(axis, int | np.integer | np.ndarray | TensorLike | None):
+        raise TypeError(f"The axis of argmax must be an int or a tensor, not {axis!r}.")
     return _position(ArgMax, input, axis, output_type)
 
 

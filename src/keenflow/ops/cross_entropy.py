@@ -215,12 +215,10 @@ def _as_matrix(x: Tensor) -> Tensor:
     return movement.reshape(x, movement.stack([reduce.reduce_prod(sizes[:-1]), sizes[-1]]))
 
 
-def _one_for_each_row(loss: Tensor, logits: Tensor) -> Tensor:
-    """Undoes `_as_matrix` on the losses."""
-    rows = None if logits._shape is None else logits._shape[:-1]
-    if rows is None or not shapes.is_known(rows):
-        return movement.reshape(loss, creation.shape(logits)[:-1])
-    return loss if loss._shape == rows else movement.reshape(loss, rows)
+def _row_shape(logits: Tensor) -> tuple[int, ...] | Tensor:
+    if logits._shape is not None and None not in logits._shape[:-1]:
+        return logits._shape[:-1]
+    return creation.shape(logits)[:-1]
 
 
 def softmax_cross_entropy_with_logits(
@@ -234,7 +232,14 @@ def softmax_cross_entropy_with_logits(
         raise invalid(f"The logits and labels must have an axis of classes [Op:{op.name}]")
     if not softmax.is_last_axis(axis, logits, op):
         return reduce.reduce_sum(labels * -softmax.log_softmax(logits, axis), axis)
-    return _one_for_each_row(op(_as_matrix(logits), _as_matrix(labels))[0], logits)
+    loss: Tensor = op(_as_matrix(logits), _as_matrix(labels))[0]
+    rows = _row_shape(logits)
+    if type(rows) is tuple and rows == loss._shape:
+        return loss
+    # This also fails if the op stretched one row of logits over several rows of labels.
+    shaped = movement.reshape(loss, rows)
+    is_vaguer = shaped._shape == (None,) and loss._shape != (None,)
+    return movement.reshape(shaped, loss._shape) if is_vaguer else shaped
 
 
 def sparse_softmax_cross_entropy_with_logits(
@@ -253,7 +258,10 @@ def sparse_softmax_cross_entropy_with_logits(
     if rows is not None and len(rows) == 1:
         loss: Tensor = op(logits, labels)[0]
         return loss
-    return _one_for_each_row(op(_as_matrix(logits), movement.reshape(labels, (-1,)))[0], logits)
+    # Of labels whose shape is unknown, only those of the right one pass both steps.
+    flat = movement.reshape(movement.broadcast_to(labels, _row_shape(logits)), (-1,))
+    sizes = labels._shape if shapes.is_known(labels._shape) else creation.shape(labels)
+    return movement.reshape(op(_as_matrix(logits), flat)[0], sizes)
 
 
 def sigmoid_cross_entropy_with_logits(

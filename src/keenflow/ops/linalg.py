@@ -171,7 +171,6 @@ _BATCHES = {(x, y): fastpath.binary(BatchMatMulV2, adj_x=x, adj_y=y) for x, y in
 
 _PLAIN = MatMul.complete({})
 _DIRECT = frozenset(dtype for dtype in _MULTIPLIABLE if dtype._numpy not in _HALVES)
-_ndarray_dot = np.ndarray.dot
 
 
 def matmul(
@@ -203,11 +202,12 @@ def matmul(
     state = local.state
     dtype = a._dtype
     if type(a) is type(b) is EagerTensor and dtype is b._dtype and state.context is None:
-        x, y = a._value, b._value
-        if x.ndim == 2 == y.ndim and x.size > 1 and y.size > 1 and dtype in _DIRECT:
+        x: Any = a._value
+        y = b._value
+        if x.ndim == 2 == y.ndim and len(y) > 1 and dtype in _DIRECT:
             out = EagerTensor()
             try:
-                out._value = state.run(_ndarray_dot, x, y)
+                out._value = state.run(x.dot, y)
             except Exception:
                 return _product(a, b)
             out._dtype = dtype
@@ -247,7 +247,7 @@ def _is_batch(x: Tensor, argument: str) -> bool:
     shape = x._shape
     if shape is not None and len(shape) < 2:
         raise ValueError(
-            f"`{argument}` of matmul needs two axes or more, not {shapes.show(shape)}."
+            f"`{argument}` of matmul has shape {shapes.show(shape)}: it needs two axes."
         )
     return shape is None or len(shape) > 2
 

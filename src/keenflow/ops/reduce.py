@@ -5,16 +5,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
-from keenflow.core import dtypes, fastpath, shapes
+from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Combiner, NotLowered, Term
 from keenflow.core.op import Forward, Gradient, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
+from keenflow.core.tensor import Array, Tensor, TensorLike
 from keenflow.ops import (
     accumulate,
     broadcasting,
@@ -27,6 +25,7 @@ from keenflow.ops import (
     transcendental,
 )
 from keenflow.ops.flags import as_flag
+from keenflow.ops.planned import Plan, planned
 
 __all__ = [
     "reduce_all",
@@ -168,7 +167,9 @@ def _mean_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) ->
         count = shapes.element_count(tuple([shape[axis] for axis in axes]))
     if count is None:
         sizes, mask = _sizes_and_mask(forward)
-        count = cast.cast(reduce_prod(comparison.where(mask, sizes, 1)), wide)
+        count = cast.cast(reduce_prod(comparison.where(mask & (sizes > 0), sizes, 1)), wide)
+    elif count == 0:
+        count = 1
     share = upstream / count if wide is dtype else cast.cast(upstream, wide) / count
     return _sum_gradient(forward, cast.cast(share, dtype), needs)
 
@@ -188,7 +189,7 @@ def _extreme_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool])
     x, indices = forward.inputs
     chosen = cast.cast(comparison.equal(x, _restore_axes(forward.output, forward)), x._dtype)
     ties = reduce_sum(chosen, indices, keepdims=True)
-    return chosen * (_restore_axes(upstream, forward) / ties), None
+    return chosen / ties * _restore_axes(upstream, forward), None
 
 
 Sum = _reduction("Sum", dtypes.NUMBERS, accumulate.total, _combined_by("add"), _sum_gradient)
@@ -216,57 +217,61 @@ class _Reducer(Protocol):
 
 
 def _axis_tensor(axis: Any) -> Tensor:
-    if isinstance(axis, TensorLike | np.ndarray | np.generic):
-        return to_tensor(axis)
-    tensor = to_tensor(axis)
-    return tensor if tensor._dtype in dtypes.INDICES else to_tensor(axis, dtypes.int32)
+    is_empty = isinstance(axis, list | tuple | range) and not axis
+    return to_tensor(axis, dtypes.int32 if is_empty or type(axis) is float else None)
 
 
-def _public(op: Op, title: str, summary: str) -> _Reducer:
+def _public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _Reducer:
     element = None if "T" in op.types else dtypes.bool
 
-    @functools.lru_cache(maxsize=128)
-    def along(axis: int | tuple[int, ...], keep_dims: bool) -> fastpath.Unary:
-        return fastpath.unary(op, _axis_tensor(axis), keep_dims=keep_dims)
+    def general(x: Any, axis: Any, keep_dims: bool) -> Any:
+        x = x._as_tensor() if isinstance(x, TensorLike) else to_tensor(x, element)
+        if axis is not None:
+            return op(x, _axis_tensor(axis), keep_dims=keep_dims)
+        if x._shape is not None:
+            return op(x, _axis_tensor(range(len(x._shape))), keep_dims=keep_dims)
+        if keep_dims:
+            return op(x, creation.range(creation.rank(x)), keep_dims=True)
+        return op(movement.reshape(x, (-1,)), 0)
 
-    @functools.cache
-    def over_all(rank: int) -> fastpath.Unary:
-        return along(tuple(range(rank)), False)
+    @functools.lru_cache(maxsize=64)
+    def along(axis: int | tuple[int, ...] | None, keep_dims: bool) -> Callable[[Any], Tensor]:
+        def choose(x: Array) -> Plan:
+            given = tuple(range(x.ndim)) if axis is None else axis
+            axes = given if isinstance(given, tuple) else (given,)
+            return Plan(planner(x.shape, x.dtype, axes, keep_dims), (_axis_tensor(given),))
+
+        return planned(op, choose, lambda x: general(x, axis, keep_dims), {"keep_dims": keep_dims})
+
+    over_all = along(None, False)
 
     def reduce(
         input_tensor: Any, axis: Any = None, keepdims: Any = False, name: str | None = None
     ) -> Any:
-        x = input_tensor
-        if type(x) is not EagerTensor:
-            x = x._as_tensor() if isinstance(x, TensorLike) else to_tensor(x, element)
-        elif axis is None and keepdims is False:
-            return over_all(x._value.ndim)(x)
+        if axis is None and keepdims is False:
+            return over_all(input_tensor)
         if type(keepdims) is not bool:
             keepdims = as_flag(keepdims, "keepdims")
-        if type(axis) is int:
-            return along(axis, keepdims)(x)
-        if axis is not None:
-            if type(axis) in (list, tuple) and {*map(type, axis)} <= {int}:
-                return along(tuple(axis), keepdims)(x)
-            return op(x, _axis_tensor(axis), keep_dims=keepdims)
-        if x._shape is not None:
-            return along(tuple(range(len(x._shape))), keepdims)(x)
-        if keepdims:
-            return op(x, creation.range(creation.rank(x)), keep_dims=True)
-        return over_all(1)(movement.reshape(x, (-1,)))
+        if type(axis) is int or axis is None:
+            return along(axis, keepdims)(input_tensor)
+        if type(axis) in (list, tuple) and {*map(type, axis)} <= {int}:
+            return along(tuple(axis), keepdims)(input_tensor)
+        return general(input_tensor, axis, keepdims)
 
     reduce.__name__ = reduce.__qualname__ = title
     reduce.__doc__ = f"{summary} along `axis`, or along every axis if that is None."
     return reduce
 
 
-reduce_sum = _public(Sum, "reduce_sum", "The sum")
-reduce_mean = _public(Mean, "reduce_mean", "The mean, for integers rounded toward zero,")
-reduce_prod = _public(Prod, "reduce_prod", "The product")
-reduce_max = _public(Max, "reduce_max", "The greatest element")
-reduce_min = _public(Min, "reduce_min", "The least element")
-reduce_all = _public(All, "reduce_all", "Whether every element is true")
-reduce_any = _public(AnyOp, "reduce_any", "Whether some element is true")
+reduce_sum = _public(Sum, accumulate.total, "reduce_sum", "The sum")
+reduce_mean = _public(
+    Mean, accumulate.mean, "reduce_mean", "The mean, for integers rounded toward zero,"
+)
+reduce_prod = _public(Prod, accumulate.product, "reduce_prod", "The product")
+reduce_max = _public(Max, accumulate.largest, "reduce_max", "The greatest element")
+reduce_min = _public(Min, accumulate.smallest, "reduce_min", "The least element")
+reduce_all = _public(All, accumulate.smallest, "reduce_all", "Whether every element is true")
+reduce_any = _public(AnyOp, accumulate.largest, "reduce_any", "Whether some element is true")
 
 
 def reduce_logsumexp(

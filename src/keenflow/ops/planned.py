@@ -1,0 +1,67 @@
+"""A fast path for ops whose quickest NumPy call depends on the input's shape and dtype."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from numpy import asarray, ndarray
+
+from keenflow.core import dtypes
+from keenflow.core.dtypes import DType
+from keenflow.core.op import Op
+from keenflow.core.state import local
+from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
+
+_SHAPES_KEPT = 64
+
+
+class Plan(NamedTuple):
+    """The kernel for one shape and dtype, and the op's other inputs, which a tape must see."""
+
+    kernel: Callable[[Array], Any]
+    constants: tuple[Tensor, ...] = ()
+
+
+def planned(
+    op: Op,
+    choose: Callable[[Array], Plan],
+    otherwise: Callable[[Any], Tensor],
+    attrs: Mapping[str, Any],
+) -> Callable[[Any], Tensor]:
+    """Like `fastpath.unary`, for an op whose result has the dtype of its input.
+
+    `choose` is asked once for each shape and dtype. `otherwise` serves all that is not an eager
+    tensor or a variable, and reports errors.
+    """
+    plans: dict[DType, dict[tuple[int, ...], tuple[Any, ...]]] = {dtype: {} for dtype in dtypes.ANY}
+
+    def first_call(x: EagerTensor) -> Tensor:
+        result = otherwise(x)
+        kept = plans[x._dtype]
+        if len(kept) >= _SHAPES_KEPT:
+            kept.clear()
+        kept[x._value.shape] = tuple(choose(x._value))
+        return result
+
+    def call(x: Any) -> Any:
+        state = local.state
+        if type(x) is not EagerTensor or state.context is not None:
+            if isinstance(x, Tensor) or not isinstance(x, TensorLike):
+                return otherwise(x)
+            return call(x._as_tensor())
+        array, dtype = x._value, x._dtype
+        plan = plans[dtype].get(array.shape)
+        if plan is None:
+            return first_call(x)
+        try:
+            value = state.run(plan[0], array)
+        except Exception:
+            return otherwise(x)
+        out = EagerTensor()
+        out._value = value if type(value) is ndarray else asarray(value)
+        out._dtype = dtype
+        out._node = None
+        if x._node is not None and state.watcher is not None:
+            state.watcher.record_one(op, (x, *plan[1]), attrs, out)
+        return out
+
+    return call
