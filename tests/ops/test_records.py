@@ -129,7 +129,9 @@ def test_every_op_has_one_record():
     for module in pkgutil.walk_packages(tf.__path__, "keenflow."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
-    assert sorted(record.op for _, record in RECORDS) == sorted(REGISTRY)
+    names = [record.op for _, record in RECORDS]
+    assert not (unmatched := REGISTRY.keys() ^ names), f"Ops or records alone: {sorted(unmatched)}"
+    assert len(names) == len(REGISTRY), "An op has two records"
 
 
 @pytest.mark.parametrize("family", FAMILIES)
