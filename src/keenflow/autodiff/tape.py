@@ -168,7 +168,7 @@ def _flatten(structure: Any) -> list[Any]:
     """The leaves. A flat list of tensors comes back as it is, the usual case."""
     if isinstance(structure, TensorLike):
         return [structure]
-    if type(structure) is list and all([isinstance(item, TensorLike) for item in structure]):
+    if type(structure) is list and all(isinstance(item, TensorLike) for item in structure):
         return structure
     leaves: list[Any] = nest.flatten(structure)
     return leaves

@@ -31,13 +31,13 @@ class Storage:
     in the order of `rank`.
     """
 
-    __slots__ = ("__weakref__", "dtype", "lock", "rank", "shape", "shared", "value", "version")
+    __slots__ = ("aligned", "dtype", "lock", "rank", "shape", "shared", "value", "version")
 
     def __init__(self, dtype: DType, shape: Shape) -> None:
         self.dtype = dtype
         self.shape = shape
         self.value: Array | None = None
-        self.shared = False
+        self.shared = self.aligned = False
         self.version = 0
         self.lock = threading.Lock()
         self.rank = next(_ranks)
@@ -73,17 +73,18 @@ class Storage:
             new = np.empty(old.shape, old.dtype) if self.shared else old
             combine(old, operand, new)
             self.value = new
+            self.aligned = self.aligned and not self.shared
             self.shared = False
             self.version += 1
 
     def own(self) -> Array:
-        """A contiguous array to overwrite in place. The caller holds the lock until it is done."""
+        """An aligned array to overwrite in place. The caller holds the lock until it is done."""
         value = self.current()
-        if self.shared:
+        if self.shared or not self.aligned:
             copy = aligned_empty(value.shape, value.dtype)
             copy[...] = value
             self.value = value = copy
-            self.shared = False
+            self.shared, self.aligned = False, True
         self.version += 1
         return value
 

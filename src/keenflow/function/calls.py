@@ -11,6 +11,7 @@ from keenflow.core.dtypes import DIFFERENTIABLE, DType
 from keenflow.core.op import Forward, Saved
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array, EagerTensor, Tensor, wrap
+from keenflow.function.compiling import Compiler
 from keenflow.function.program import Program
 from keenflow.graph.ir import Graph, Value
 from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
@@ -20,10 +21,10 @@ from keenflow.graph.tracing import Tracer, replay
 class GraphFunction:
     """A graph as it was traced, and the tensors that are its last inputs. It owns them."""
 
-    def __init__(self, graph: Graph, captures: Sequence[Tensor], jit_compile: bool | None) -> None:
+    def __init__(self, graph: Graph, captures: Sequence[Tensor], compiler: Compiler) -> None:
         self.graph = graph
         self.captures = captures
-        self.jit_compile = jit_compile
+        self.compiler = compiler
         self.output_dtypes = [value.dtype for value in graph.outputs]
         self._program: Program | None = None
         self._taped: dict[tuple[int, ...], _TapedCall] = {}
@@ -35,7 +36,7 @@ class GraphFunction:
         if self._program is None:
             with self._lock:
                 if self._program is None:
-                    self._program = Program(self.graph, arrays_of(self.captures), self.jit_compile)
+                    self._program = Program(self.graph, arrays_of(self.captures), self.compiler)
         return self._program
 
     def __call__(self, parameters: Sequence[Tensor]) -> list[Tensor]:
@@ -95,7 +96,7 @@ class _TapedCall:
     def __init__(self, callee: GraphFunction, tracked: tuple[int, ...]) -> None:
         graph = callee.graph
         self.name = graph.name
-        self._jit_compile = callee.jit_compile
+        self._compiler = callee.compiler
         self._tracer = tracer = Tracer(f"{graph.name}_forward")
         self._tape = tape = Recording(watches_variables=False)
         self._backward: dict[Any, _Backward] = {}
@@ -119,7 +120,7 @@ class _TapedCall:
         at_hand = {x._ir for x in [*self._parameters, *results] if isinstance(x, TracedTensor)}
         outputs = results + [tensor for value, tensor in saved.items() if value not in at_hand]
         tracer.graph.outputs = [tracer.value_of(tensor) for tensor in outputs]
-        self._forward = GraphFunction(tracer.graph, tracer.captures, self._jit_compile)
+        self._forward = GraphFunction(tracer.graph, tracer.captures, self._compiler)
 
         # Outputs that depend on no tracked input have no gradient, so the tapes get the saved
         # ones among them as further inputs.
@@ -187,7 +188,7 @@ class _TapedCall:
         saved = {value: x._ir for value, x in captures if isinstance(x, TracedTensor)}
         constant = {value: x for value, x in captures if value not in saved}
         graph.inputs[len(seeds) :] = [*saved, *constant]
-        function = GraphFunction(graph, list(constant.values()), self._jit_compile)
+        function = GraphFunction(graph, list(constant.values()), self._compiler)
         return function, [self._places[value] for value in saved.values()], writes
 
 

@@ -14,6 +14,7 @@ from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.function.calls import GraphFunction, arrays_of
+from keenflow.function.compiling import Compiler
 from keenflow.function.guards import MISS, Guard, make_guard
 from keenflow.function.layout import TensorSlot, VariableSlot, substitute, walk
 from keenflow.function.signature import Arguments, CallType, Signature
@@ -35,7 +36,7 @@ class ConcreteFunction:
         arguments: Arguments,
         call_type: CallType,
         leaves: Sequence[Any],
-        jit_compile: bool | None,
+        compiler: Compiler,
         on_variable: Callable[[], None],
     ) -> None:
         started = time.perf_counter()
@@ -55,7 +56,7 @@ class ConcreteFunction:
 
         self._signature = signature
         self._call_type = call_type
-        self._function = GraphFunction(tracer.graph, tracer.captures, jit_compile)
+        self._function = GraphFunction(tracer.graph, tracer.captures, compiler)
         self._flat_results = nest.flatten(self._results)
         read = dict(tracer.variables_read)
         self._leaves_read = [i for i, x in enumerate(stand_ins) if read.pop(id(x), None) is x]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from keenflow.core.state import local
 from keenflow.function import modes
 from keenflow.function.cache import TraceCache
+from keenflow.function.compiling import Compiler
 from keenflow.function.concrete import ConcreteFunction, refuse_specs
 from keenflow.function.guards import MISS
 from keenflow.function.signature import (
@@ -89,6 +90,7 @@ class Function:
         # input_signature must be matched to names.
         self._signature = Signature(self.python_function, name, options.input_signature is not None)
         self._cache = TraceCache()
+        self._compiler = Compiler(options.jit_compile)
         self._methods: dict[int, Function] = {}
         self._lock = threading.RLock()
         self._in_progress: set[CallType] = set()
@@ -224,7 +226,7 @@ class Function:
                 arguments,
                 call_type,
                 leaves,
-                self._options.jit_compile,
+                self._compiler,
                 on_variable,
             )
 

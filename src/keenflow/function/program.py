@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from keenflow.core import debug, dtypes
 from keenflow.core.tensor import Array
+from keenflow.function.compiling import Compiler
 from keenflow.function.runner import Runner
 from keenflow.graph import passes
 from keenflow.graph.inference import complete_value
@@ -14,7 +15,7 @@ from keenflow.graph.printing import render
 class Program:
     """Small captures become constants. `captured` has the arrays of those that remain inputs."""
 
-    def __init__(self, graph: Graph, captures: Sequence[Array], jit_compile: bool | None) -> None:
+    def __init__(self, graph: Graph, captures: Sequence[Array], compiler: Compiler) -> None:
         count = len(graph.inputs) - len(captures)
         arrays = dict(zip(graph.inputs[count:], captures, strict=True))
         rewrite = passes.Rewrite(graph)
@@ -29,9 +30,9 @@ class Program:
             debug.log(3, render(graph))
 
         self.captured = [arrays[value] for value in graph.inputs[count:]]
-        self.runner = Runner(graph, jit_compile)
+        self.runner = Runner(graph, compiler)
         self._graph = graph
-        self._jit_compile = jit_compile
+        self._compiler = compiler
         handles = [i for i, value in enumerate(graph.inputs) if value.dtype is dtypes.resource]
         self._may_alias = handles if len(handles) > 1 and handles[0] < count else []
         self._aliased: dict[tuple[tuple[int, int], ...], Runner] = {}
@@ -60,7 +61,7 @@ class Program:
             return self.runner, arrays
         pattern = tuple(repeats.items())
         if pattern not in self._aliased:
-            self._aliased[pattern] = Runner(_merge_inputs(self._graph, repeats), self._jit_compile)
+            self._aliased[pattern] = Runner(_merge_inputs(self._graph, repeats), self._compiler)
         return self._aliased[pattern], [x for place, x in enumerate(arrays) if place not in repeats]
 
 

@@ -1,11 +1,23 @@
-"""Runs one graph, and decides when to compile it."""
+"""Runs one graph: interpreted at first, then through the machine code for its shapes."""
 
+import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
+from keenflow.core import debug, dtypes, shapes
 from keenflow.core.tensor import Array
+from keenflow.function import compiling
 from keenflow.graph.interpreter import Interpreter
 from keenflow.graph.ir import Graph
 from keenflow.graph.printing import render
+from keenflow.jit import patterns
+
+if TYPE_CHECKING:
+    from keenflow.jit.executable import Binding, Executable
+
+Run = Callable[..., Sequence[Array] | None]
+
+_BINDINGS_KEPT = 1024
 
 
 def _decline(*arrays: Array) -> None:
@@ -13,17 +25,77 @@ def _decline(*arrays: Array) -> None:
 
 
 class Runner:
-    """Takes the arrays of the parameters, then those of the captures. `graph` is optimised."""
+    """Takes the arrays of the parameters, then those of the captures. `graph` is optimised.
 
-    def __init__(self, graph: Graph, jit_compile: bool | None) -> None:
+    `run(*arrays)` is the short way in for the shapes of the last compiled call. If it returns
+    None, it has done nothing, and the runner itself is to be called.
+    """
+
+    def __init__(self, graph: Graph, compiler: compiling.Compiler) -> None:
         self.graph = graph
-        self.run: Callable[..., Sequence[Array] | None] = _decline
+        self.run: Run = _decline
+        self._compiler = compiler
         self._interpreter = Interpreter(graph)
+        self._compiles = compiling.enabled()
+        self._families: dict[tuple[int, ...], compiling.Family] = {}
+        self._bindings: dict[tuple[tuple[int, ...], ...], tuple[Binding, Run]] = {}
+        # The short way in does not look at the shapes of variables, so they must be fixed.
+        self._has_short_way = debug.LEVEL < 2 and all(
+            shapes.is_known(value.held) for value in graph.inputs if value.dtype is dtypes.resource
+        )
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        return self._interpreter(arrays)
+        binding = self._binding(arrays) if self._compiles else None
+        if debug.LEVEL < 2:
+            return (binding or self._interpreter)(arrays)
+        started = time.perf_counter()
+        results = (binding or self._interpreter)(arrays)
+        took = 1e6 * (time.perf_counter() - started)
+        debug.log(2, f"{'ran' if binding else 'interpreted'} {self.graph.name} in {took:.1f} us")
+        return results
+
+    def _binding(self, arrays: Sequence[Array]) -> "Binding | None":
+        contents = patterns.contents(self.graph, arrays)
+        key = tuple([array.shape for array in contents])
+        entry = self._bindings.get(key)
+        if entry is None:
+            found = self._find(contents, self._compiler.at_once)
+            if found is None:
+                return None
+            if len(self._bindings) >= _BINDINGS_KEPT:
+                self._bindings.clear()
+            binding = found[0].bind(self.graph, found[1])
+            entry = self._bindings[key] = binding, binding.direct or _checked(binding, arrays)
+        if self._has_short_way:
+            self.run = entry[1]
+        return entry[0]
+
+    def _find(self, contents: Sequence[Array], now: bool) -> tuple["Executable", list[int]] | None:
+        ranks = tuple(array.ndim for array in contents)
+        if ranks not in self._families:
+            self._families[ranks] = self._compiler.family(patterns.structure_of(self.graph), ranks)
+        signature = patterns.signature_of(self.graph, contents)
+        return self._families[ranks].find(self.graph, contents, signature, now)
 
     def compiler_ir(self, arrays: Sequence[Array], stage: str) -> str:
-        if stage != "graph":
-            raise ValueError(f"Unknown stage {stage!r}")
-        return render(self.graph)
+        """The graph, or the code that a call on these arrays runs once it is compiled."""
+        if stage == "graph":
+            return render(self.graph)
+        if stage not in ("llvm", "asm"):
+            raise ValueError(f"Unknown stage {stage!r}: keenflow has 'graph', 'llvm' and 'asm'.")
+        found = self._find(patterns.contents(self.graph, arrays), now=True)
+        if found is None:
+            raise ValueError(
+                f"{self.graph.name} has no machine code for these arguments, since an op rejects "
+                "their shapes. Call it to see the error."
+            )
+        return found[0].llvm_ir() if stage == "llvm" else found[0].assembly()
+
+
+def _checked(binding: "Binding", model: Sequence[Array]) -> Run:
+    expected = [array.shape for array in model]
+
+    def run(*arrays: Array) -> list[Array] | None:
+        return binding(arrays) if [array.shape for array in arrays] == expected else None
+
+    return run

@@ -53,3 +53,8 @@ class Graph:
         self.constants: dict[Value, Array] = {}
         self.nodes: list[Node] = []
         self.outputs: list[Value] = []
+
+    def slots(self) -> dict[Value, int]:
+        """Numbers the values: the inputs, the constants, then the outputs of the nodes."""
+        values = [*self.inputs, *self.constants, *(v for node in self.nodes for v in node.outputs)]
+        return {value: slot for slot, value in enumerate(values)}

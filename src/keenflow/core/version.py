@@ -1,0 +1,3 @@
+"""keenflow's own version."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,93 @@
+"""When to compile, and which machine code the traces of one function share."""
+
+import os
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from keenflow.core import debug, errors
+from keenflow.core.tensor import Array
+from keenflow.graph.ir import Graph
+
+if TYPE_CHECKING:
+    from keenflow.jit.executable import Executable
+    from keenflow.jit.patterns import Pattern, Signature
+
+# Compile a signature on this call; and one general version when this many have been seen.
+_HOT = 3
+_SIGNATURES_REMEMBERED = 256
+# General versions whose guards keep failing would otherwise mean a compilation for each call.
+_MOST_GENERAL_VERSIONS = 8
+_MOST_VERSIONS = 64
+
+
+def enabled() -> bool:
+    setting = os.environ.get("KEENFLOW_JIT", "").strip() or "1"
+    if setting not in ("0", "1"):
+        raise ValueError(f"KEENFLOW_JIT must be 0 or 1, but is {setting!r}")
+    return setting == "1"
+
+
+class Family:
+    """The compiled versions of one graph structure, for arrays of given ranks."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._versions: list[tuple[Pattern, Executable]] = []
+        self._calls: Counter[Signature] = Counter()
+        self._rejected: set[Signature] = set()
+        self._general_count = 0
+
+    def find(
+        self, graph: Graph, arrays: Sequence[Array], signature: "Signature", now: bool
+    ) -> tuple["Executable", list[int]] | None:
+        """Code for this call and the values of its symbols, or None if it is to be interpreted."""
+        with self._lock:
+            for pattern, executable in self._versions:
+                if (symbols := pattern.match(signature)) is not None:
+                    return executable, symbols
+            if signature in self._rejected:
+                return None
+            if len(self._calls) >= _SIGNATURES_REMEMBERED:
+                self._calls.clear()
+                self._rejected.clear()
+            self._calls[signature] += 1
+            if len(self._calls) >= _HOT and self._general_count < _MOST_GENERAL_VERSIONS:
+                return self._compile(graph, arrays, [*self._calls, signature])
+            if now or self._calls[signature] >= _HOT:
+                return self._compile(graph, arrays, [signature])
+            return None
+
+    def _compile(
+        self, graph: Graph, arrays: Sequence[Array], history: Sequence["Signature"]
+    ) -> tuple["Executable", list[int]] | None:
+        # Imported here, since loading LLVM takes longer than all the rest of keenflow's start.
+        from keenflow.jit.executable import Executable
+        from keenflow.jit.patterns import Pattern
+
+        pattern = Pattern(history)
+        symbols = pattern.scope.hints
+        try:
+            executable = Executable(graph, pattern.sources(graph, arrays), len(symbols))
+        except errors.OpError as error:
+            # The interpreter raises it, at the right point among the effects.
+            debug.log(1, f"not compiling {graph.name} for a call that fails: {error}")
+            self._rejected.add(history[-1])
+            del self._calls[history[-1]]
+            return None
+        self._general_count += len(history) > 1
+        self._versions = [*self._versions[1 - _MOST_VERSIONS :], (pattern, executable)]
+        return executable, symbols
+
+
+class Compiler:
+    """One function's `jit_compile` setting and families. A family goes with its last trace."""
+
+    def __init__(self, jit_compile: bool | None) -> None:
+        self.at_once = bool(jit_compile)
+        self._families: weakref.WeakValueDictionary[Any, Family] = weakref.WeakValueDictionary()
+
+    def family(self, structure: Hashable, ranks: tuple[int, ...]) -> Family:
+        return self._families.setdefault((structure, ranks), Family())

@@ -1,0 +1,1 @@
+"""The compiler: from a graph and its input shapes to native calls."""

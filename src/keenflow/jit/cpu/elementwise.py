@@ -1,0 +1,36 @@
+"""The code of an elementwise kernel."""
+
+from keenflow.jit.cpu.emit import Index, Module
+from keenflow.jit.cpu.frame import (
+    Code,
+    Frame,
+    Offsets,
+    body_cycles,
+    densest,
+    lanes_for,
+    unit_axis,
+    vector_count,
+)
+from keenflow.jit.cpu.vectors import Vector
+from keenflow.jit.loops import Axis, Kernel, merge_axes
+
+
+def emit_elementwise(module: Module, kernel: Kernel, symbol_count: int) -> Code:
+    strides = zip(*(access.strides for access in kernel.accesses), strict=True)
+    outer = merge_axes(list(map(Axis, kernel.shape, strides))) or [unit_axis(len(kernel.accesses))]
+    inner = outer.pop(densest(outer))
+    lanes = lanes_for(module, kernel, inner.size)
+    cycles = vector_count(outer, inner, lanes) * body_cycles(kernel)
+    frame = Frame(module, kernel, symbol_count, cycles)
+
+    def row(offsets: Offsets) -> None:
+        def vector(index: Index, mask: Vector | None) -> None:
+            at = frame.moved(offsets, inner, index)
+            frame.store(frame.compute(at, inner, lanes, mask), at, inner, mask)
+
+        size = frame.f.size(inner.size)
+        start, stop = (0, size) if outer else frame.share(size, lanes)
+        frame.sweep(start, stop, size, lanes, vector)
+
+    frame.nest(outer, frame.origin, row, shared=True)
+    return frame.finish("elementwise")

@@ -1,0 +1,178 @@
+"""A plan as one Python builtin: it checks its arrays, makes the results and runs the kernels.
+
+The builtin takes the symbols' values as an int64 array if there are symbols, then the plan's
+arguments. It returns a tuple of arrays, or None, with no variable changed, if an argument does
+not fit, memory runs out or a check fails.
+"""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keenflow.core import dtypes
+from keenflow.core.tensor import Array
+from keenflow.jit.cpu import llvm, runtime
+from keenflow.jit.cpu.elementwise import emit_elementwise
+from keenflow.jit.cpu.emit import Function, Index, Module, Value
+from keenflow.jit.cpu.frame import GRAIN, Code, is_shared
+from keenflow.jit.cpu.matmul import emit_matmul
+from keenflow.jit.cpu.reduction import emit_reduction
+from keenflow.jit.loops import Buffer, Kernel, Plan
+from keenflow.jit.memory import ALIGNMENT
+
+Native = Callable[..., tuple[Array, ...] | None]
+
+# Below this, taking the GIL back could cost more than the whole run.
+_RELEASE_GIL_FROM_CYCLES = 50_000
+_LARGEST_STACK_ARENA = 16 << 10
+_METH_FASTCALL = 0x80
+
+
+def emit_module(plan: Plan, symbol_count: int, target: llvm.Target) -> str:
+    module = Module(target)
+    _Entry(module, plan, symbol_count).emit()
+    return module.text()
+
+
+class _Entry:
+    def __init__(self, module: Module, plan: Plan, symbol_count: int) -> None:
+        self.plan = plan
+        self.symbol_count = symbol_count
+        self.f = f = Function(module, "ptr", "ptr", "ptr", "i64")
+        self.codes = {k: self._code(k) for k in plan.kernels if k.verdict is None}
+        self.addresses: dict[Buffer, Value] = {}
+        self.arena = self.symbols = f.constant("ptr", "null")
+        self.table = f.stack(8 + 8 * max((len(k.accesses) for k in plan.kernels), default=0))
+        ranks = [len(buffer.shape) for buffer in (*plan.arguments, *plan.results)]
+        self.layout = f.stack(8 * (2 + max([1, *ranks])))
+
+    def _code(self, kernel: Kernel) -> Code:
+        emit = emit_reduction if kernel.reduction else emit_elementwise
+        return (emit_matmul if kernel.product else emit)(self.f.module, kernel, self.symbol_count)
+
+    def emit(self) -> None:
+        f = self.f
+        decline, abandon = f.label(), f.label()
+        self._take_arguments(decline)
+        results = self._require(f.call("ptr", "PyTuple_New", len(self.plan.results)), decline)
+        for index, buffer in enumerate(self.plan.results):
+            layout = self._layout(buffer.dtype._numpy.num, buffer)
+            elements = f.call("ptr", "kf_result", results, index, layout)
+            self.addresses[buffer] = self._require(elements, abandon)
+        block = self._take_arena(abandon)
+        passed = self._run()
+        if block is not None:
+            f.call("void", "kf_return_arena", block)
+        f.leave_unless(passed, abandon)
+        f.do(f"ret {results}")
+
+        f.start(abandon)
+        f.call("void", "Py_DecRef", results)
+        f.do(f"br label %{decline}")
+        f.start(decline)
+        none = f.constant("ptr", f.module.declare("kf_none", "@kf_none = external global i8"))
+        f.call("void", "PyErr_Clear")
+        f.call("void", "Py_IncRef", none)
+        f.do(f"ret {none}")
+        f.module.define(f, "keenflow_entry", exported=True)
+
+    def _require(self, pointer: Value, otherwise: str) -> Value:
+        self.f.leave_unless(self.f.value("i1", f"icmp ne {pointer}, null"), otherwise)
+        return pointer
+
+    def _layout(self, first: int, buffer: Buffer) -> Value:
+        for index, word in enumerate((first, len(buffer.shape), *buffer.shape)):
+            self.f.store_word(self.f.size(word), self.layout, index)
+        return self.layout
+
+    def _take_arguments(self, decline: str) -> None:
+        f = self.f
+        _, objects, count = f.parameters
+        symbols = [Buffer(dtypes.int64, (self.symbol_count,))] if self.symbol_count else []
+        buffers = symbols + self.plan.arguments
+        f.leave_unless(f.compare("eq", count, len(buffers)), decline)
+        for index, buffer in enumerate(buffers):
+            array = f.load_word("ptr", objects, index)
+            elements = f.call("ptr", "kf_elements", array, self._layout(buffer.dtype.size, buffer))
+            self.addresses[buffer] = self._require(elements, decline)
+            if buffer in symbols:
+                f.symbols = [f.load_word("i64", elements, n) for n in range(self.symbol_count)]
+                self.symbols = elements
+
+    def _take_arena(self, abandon: str) -> Value | None:
+        f, size = self.f, self.plan.arena_bytes
+        if isinstance(size, int) and size <= _LARGEST_STACK_ARENA:
+            self.arena = f.stack(size)
+            return None
+        block = self._require(f.call("ptr", "kf_take_arena", f.size(size)), abandon)
+        padding = ALIGNMENT - f.int(f"ptrtoint {block} to i64") % ALIGNMENT
+        self.arena = f.advance(block, padding)
+        return block
+
+    def _address(self, buffer: Buffer, offset: Index = 0) -> Value:
+        if buffer in self.addresses:
+            return self.f.advance(self.addresses[buffer], offset)
+        return self.f.advance(self.arena, self.f.size(buffer.offset) + offset)
+
+    def _run(self) -> Value:
+        """Runs the kernels, and says whether all checks passed."""
+        f = self.f
+        shared = [code.cycles for code in self.codes.values() if is_shared(code.cycles)]
+        if shared:
+            threads = f.least(f.size(sum(shared)) // GRAIN, runtime.thread_count())
+            f.call("void", "kf_start_workers", threads)
+        cycles = f.size(sum(code.cycles for code in self.codes.values()))
+        long = f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)
+        null = f.constant("ptr", "null")
+        (thread,) = f.branch(long, lambda: [f.call("ptr", "PyEval_SaveThread")], lambda: [null])
+        passed, end = f.stack(1), f.label()
+        f.do(f"store i1 false, {passed}")
+        f.store_word(self.symbols, self.table, 0)
+        for kernel in self.plan.kernels:
+            if kernel.verdict is None:
+                self._launch(kernel)
+            else:
+                f.leave_unless(f.value("i1", f"load i1, {self._address(kernel.verdict)}"), end)
+        f.do(f"store i1 true, {passed}")
+        f.do(f"br label %{end}")
+        f.start(end)
+        f.branch(long, lambda: f.call("void", "PyEval_RestoreThread", thread))
+        verdict: Value = f.value("i1", f"load i1, {passed}")
+        return verdict
+
+    def _launch(self, kernel: Kernel) -> None:
+        f, code = self.f, self.codes[kernel]
+        for index, access in enumerate(kernel.accesses, 1):
+            if access.buffer is not None:
+                offset = f.size(access.offset) * access.dtype.size
+                f.store_word(self._address(access.buffer, offset), self.table, index)
+        if is_shared(code.cycles):
+            parts = f.size(code.cycles) // GRAIN
+            f.call("void", "kf_share", f.constant("ptr", code.function), self.table, parts)
+        else:
+            f.call("void", code.function, self.table, 0, 1)
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_: Sequence[Any] = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_builtin = runtime.python_function(
+    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)
+
+
+def load(ir: str, target: llvm.Target) -> tuple[Native, bool]:
+    """The module's entry as a builtin that owns its code, and whether that came from the cache."""
+    with llvm.lock:
+        runtime.load()
+        library = llvm.Library(ir, target)
+        address = library.address("keenflow_entry")
+    definition = _MethodDef(b"keenflow_entry", address, _METH_FASTCALL, None)
+    native: Native = _new_builtin(ctypes.addressof(definition), (definition, library), None)
+    return native, library.from_cache

@@ -1,0 +1,199 @@
+"""The code of a matrix product, with elementwise work on each tile while it is in the cache.
+
+The columns are cut into panels one tile wide, the rows into blocks, and the depth into slices.
+A slice of a panel is packed if it has to be, then multiplied by each tile of rows in a block.
+"""
+
+import math
+
+from keenflow.core.shapes import Size
+from keenflow.jit.cpu import microkernel, vectors
+from keenflow.jit.cpu.emit import Index, Module, Value, ceil_div
+from keenflow.jit.cpu.frame import Code, Frame, Offsets, body_cycles, lanes_for, unit_axis
+from keenflow.jit.cpu.llvm import Target
+from keenflow.jit.cpu.microkernel import Tile
+from keenflow.jit.cpu.runtime import thread_count
+from keenflow.jit.cpu.vectors import Vector
+from keenflow.jit.extents import hint, same
+from keenflow.jit.loops import Axis, Kernel, merge_axes
+
+_A, _B = 0, 1
+_DEEPEST_SLICE = 256
+_ROWS_PER_BLOCK = 256
+# Packing costs about as much as multiplying by two rows, and pays off in aligned, dense loads.
+_PACK_FROM_ROWS = 48
+# Fewer sums than this cannot keep two multiply-add units of latency four busy.
+_LEAST_SUMS = 8
+# Each row of a tile may need an address register of its own.
+_MOST_ROWS = 8
+
+
+def emit_matmul(module: Module, kernel: Kernel, symbol_count: int) -> Code:
+    return _MatMul(module, kernel, symbol_count).emit()
+
+
+def _tile_width(target: Target, columns: Size, lanes: int) -> int:
+    """The vectors across a tile: as many as fit, spread evenly over the panels."""
+    needed = ceil_div(max(hint(columns), 1), lanes)
+    return int(ceil_div(needed, ceil_div(needed, target.registers // 8)))
+
+
+def _tile_rows(target: Target, rows: Size, width: int) -> int:
+    """The rows of a tile that waste the least on a ragged last tile and on loads."""
+    most = min((target.registers - width - 2) // width, _MOST_ROWS)
+    if not isinstance(rows, int):
+        return most
+
+    def cost(count: int) -> float:
+        per_step = max(count * width, _LEAST_SUMS) + (count + width) / 4
+        return float(ceil_div(rows, count) * per_step)
+
+    return min(range(1, most + 1), key=cost)
+
+
+class _MatMul:
+    def __init__(self, module: Module, kernel: Kernel, symbol_count: int) -> None:
+        assert kernel.product is not None
+        a, b, self.depth = kernel.product
+        strides = [
+            (*a.strides[:-1], 0),
+            (*b.strides[:-2], 0, b.strides[-1]),
+            *(access.strides for access in kernel.element_accesses),
+        ]
+        *outer, self.columns = map(Axis, kernel.shape, zip(*strides, strict=True))
+        self.batch = merge_axes(outer)
+        shares_b = self.batch and same(self.batch[-1].strides[_B], 0)
+        self.rows = self.batch.pop() if shares_b else unit_axis(len(strides))
+        self.depths = Axis(self.depth, (a.strides[-1], b.strides[-2], *[0] * (len(strides) - 2)))
+
+        lanes = module.target.vector_bytes // max(4, a.dtype.size)
+        width = _tile_width(module.target, self.columns.size, lanes)
+        self.tile = Tile(a.dtype, _tile_rows(module.target, self.rows.size, width), width, lanes)
+        self.epilogue_lanes = lanes_for(module, kernel, self.columns.size)
+        self.slices = max(1, ceil_div(hint(self.depth), _DEEPEST_SLICE))
+        self.panels = ceil_div(self.columns.size, self.tile.columns)
+        self.batch_size = math.prod(axis.size for axis in self.batch)
+        vector_count = self.batch_size * self.rows.size * ceil_div(self.columns.size, lanes)
+        cycles = vector_count * (self.depth + body_cycles(kernel))
+        self.frame = Frame(module, kernel, symbol_count, cycles)
+        self.f = self.frame.f
+
+        self.slice_depth = _DEEPEST_SLICE
+        if isinstance(self.depth, int):
+            self.slice_depth = ceil_div(ceil_div(self.depth, self.slices), lanes) * lanes
+        self.sliced = not isinstance(self.depth, int) or self.slices > 1
+        self.block_rows = _ROWS_PER_BLOCK // self.tile.rows * self.tile.rows
+        row_bytes = self.tile.columns * a.dtype.size
+        self.packed = self.f.stack(self.slice_depth * row_bytes)
+        self.sums = self.f.stack((self.block_rows if self.sliced else self.tile.rows) * row_bytes)
+
+    def emit(self) -> Code:
+        f, frame = self.f, self.frame
+        panels, rows = f.size(self.panels), f.size(self.rows.size)
+        tasks = f.size(self.batch_size) * panels
+        if self._threads_divide_panels():
+            (first, last), (top, bottom) = frame.share(tasks), (0, rows)
+        else:
+            (first, last), (top, bottom) = (0, tasks), frame.share(rows, self.tile.rows)
+
+        def task(index: Index) -> None:
+            offsets, panel, batch = frame.origin, index % panels, index // panels
+            for axis in reversed(self.batch):
+                offsets = frame.moved(offsets, axis, batch % f.size(axis.size))
+                batch //= f.size(axis.size)
+            self._panel(offsets, panel, top, bottom)
+
+        f.repeat(first, last, 1, task)
+        return frame.finish("matmul")
+
+    def _threads_divide_panels(self) -> bool:
+        """Dividing panels packs each only once. Divide rows where that is clearly more even."""
+
+        def longest_share(count: int, grain: int) -> float:
+            return min(
+                1.0, ceil_div(ceil_div(count, grain), thread_count()) * grain / max(count, 1)
+            )
+
+        batch, columns = hint(self.batch_size), hint(self.columns.size)
+        by_panels = min(longest_share(batch, 1), longest_share(columns, self.tile.columns))
+        return by_panels <= 1.1 * longest_share(hint(self.rows.size), self.tile.rows)
+
+    def _panel(self, offsets: Offsets, panel: Index, top: Index, bottom: Index) -> None:
+        f, tile = self.f, self.tile
+        offsets = self.frame.moved(offsets, self.columns, panel * tile.columns)
+        size = f.size(self.columns.size)
+
+        def blocks(columns: Index) -> None:
+            width = ceil_div(columns, tile.lanes) if isinstance(columns, int) else tile.width
+            fitted = tile._replace(width=width)
+
+            def block(start: Index) -> None:
+                self._block(
+                    fitted, offsets, columns, start, f.least(start + self.block_rows, bottom)
+                )
+
+            f.repeat(top, bottom, self.block_rows, block)
+
+        if not isinstance(size, int):
+            blocks(f.least(size - panel * tile.columns, tile.columns))
+        elif size % tile.columns == 0 or size < tile.columns:
+            blocks(min(size, tile.columns))
+        else:
+            whole = f.compare("slt", panel, size // tile.columns)
+            f.branch(whole, lambda: blocks(tile.columns), lambda: blocks(size % tile.columns))
+
+    def _must_pack(self, tile: Tile, columns: Index) -> bool:
+        ragged = not isinstance(columns, int) or columns != tile.columns
+        if ragged or not same(self.columns.strides[_B], 1):
+            return True
+        dense = same(self.depths.strides[_B], tile.columns)
+        return not dense and hint(self.rows.size) >= _PACK_FROM_ROWS
+
+    def _block(self, tile: Tile, offsets: Offsets, columns: Index, top: Index, end: Index) -> None:
+        f, frame = self.f, self.frame
+        total_depth = f.size(self.depth)
+        a_strides = (f.size(self.rows.strides[_A]), f.size(self.depths.strides[_A]))
+        b_strides = (f.size(self.depths.strides[_B]), f.size(self.columns.strides[_B]))
+        row_bytes = tile.columns * tile.dtype.size
+        even = isinstance(self.rows.size, int) and self.rows.size % tile.rows == 0
+
+        def depth_slice(start: Index) -> None:
+            depth = f.least(total_depth - start, self.slice_depth)
+            at = frame.moved(offsets, self.depths, start)
+            b, b_stride = frame.address(_B, at), b_strides[0]
+            if self._must_pack(tile, columns):
+                microkernel.pack(tile, b, self.packed, depth, columns, b_strides)
+                b, b_stride = self.packed, tile.columns
+
+            def row_tile(row: Index) -> None:
+                rows = tile.rows if even else f.least(end - row, tile.rows)
+                here = frame.moved(at, self.rows, row)
+                sums = f.advance(self.sums, (row - top) * row_bytes if self.sliced else 0)
+                pointers = (frame.address(_A, here), b, sums)
+                microkernel.multiply(tile, pointers, rows, depth, a_strides, b_stride, start)
+                last = f.compare("sle", total_depth, start + self.slice_depth)
+                f.branch(last, lambda: self._epilogue(tile, sums, here, rows, columns))
+
+            f.repeat(top, end, tile.rows, row_tile)
+
+        # At least once: a depth of zero still has to store zeros.
+        f.repeat(0, f.most(total_depth, 1), self.slice_depth, depth_slice)
+
+    def _epilogue(
+        self, tile: Tile, sums: Value, offsets: Offsets, rows: Index, columns: Index
+    ) -> None:
+        frame, lanes = self.frame, self.epilogue_lanes
+
+        def row(index: Index) -> None:
+            start = frame.moved(offsets, self.rows, index)
+
+            def vector(column: Index, mask: Vector | None) -> None:
+                place = self.f.advance(sums, (index * tile.columns + column) * tile.dtype.size)
+                product = vectors.load(place, tile.dtype, lanes)
+                at = frame.moved(start, self.columns, column)
+                values = frame.compute(at, self.columns, lanes, mask, product)
+                frame.store(values, at, self.columns, mask)
+
+            frame.sweep(0, columns, columns, lanes, vector)
+
+        self.f.repeat(0, rows, 1, row)

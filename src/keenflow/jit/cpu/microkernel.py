@@ -1,0 +1,127 @@
+"""The two inner routines of a matrix product: the register tile, and packing its right operand."""
+
+from typing import NamedTuple
+
+from keenflow.core.dtypes import DType
+from keenflow.jit.cpu import vectors
+from keenflow.jit.cpu.emit import Function, Index, Module, Value
+from keenflow.jit.cpu.vectors import Vector
+
+
+class Tile(NamedTuple):
+    """A block of the result that stays in registers: `rows` by `width` vectors of `lanes`."""
+
+    dtype: DType
+    rows: int
+    width: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return self.width * self.lanes
+
+
+def _routine(module: Module, pointers: int, *sizes: Index) -> tuple[Function, list[Index]]:
+    """A function of some pointers and sizes, in which the sizes that are constant stay so."""
+    f = Function(module, "void", *["ptr"] * pointers, *["i64"] * len(sizes))
+    passed = zip(sizes, f.parameters[pointers:], strict=True)
+    return f, [size if isinstance(size, int) else parameter for size, parameter in passed]
+
+
+def multiply(
+    tile: Tile,
+    pointers: tuple[Value, Value, Value],
+    rows: Index,
+    depth: Index,
+    a_strides: tuple[Index, Index],
+    b_stride: Index,
+    adds: Index,
+) -> None:
+    """Sets the contiguous tile `c` to `a @ b`, or adds that to it if `adds` is not zero.
+
+    The rows of `b` are contiguous and as long as the tile's. `a` may have fewer `rows` than the
+    tile; its last row then stands in for the missing ones.
+    """
+    caller, size = pointers[0].f, tile.dtype.size
+    sizes = (rows, depth, *a_strides, b_stride, adds)
+    f, (rows, depth, row_stride, a_step, b_step, adds) = _routine(caller.module, 3, *sizes)
+    a, b, c = f.parameters[:3]
+    starts = [f.least(row, rows - 1) * row_stride * size for row in range(tile.rows)]
+    vector_bytes = tile.lanes * size
+
+    def step(k: Index, *totals: Vector) -> list[Vector]:
+        a_column, b_row = f.advance(a, k * a_step * size), f.advance(b, k * b_step * size)
+        right = [
+            vectors.load(f.advance(b_row, n * vector_bytes), tile.dtype, tile.lanes)
+            for n in range(tile.width)
+        ]
+        running, following = iter(totals), []
+        for start in starts:
+            left = vectors.load(f.advance(a_column, start), tile.dtype, tile.lanes, stride=0)
+            following += [left.fma(vector, next(running)) for vector in right]
+        return following
+
+    zero = vectors.splat(f, 0, tile.dtype, tile.lanes)
+    totals = f.repeat(0, depth, 1, step, [zero] * (tile.rows * tile.width))
+
+    def put(adding: bool) -> None:
+        for n, total in enumerate(totals):
+            place = f.advance(c, n * vector_bytes)
+            earlier = vectors.load(place, tile.dtype, tile.lanes) if adding else None
+            vectors.store(earlier + total if earlier else total, place)
+
+    f.branch(f.compare("ne", adds, 0), lambda: put(True), lambda: put(False))
+    f.do("ret void")
+    caller.call("void", caller.module.define(f, "tile"), *pointers, *sizes)
+
+
+def pack(
+    tile: Tile,
+    source: Value,
+    panel: Value,
+    depth: Index,
+    columns: Index,
+    strides: tuple[Index, Index],
+) -> None:
+    """Copies `depth` rows of `columns` elements to contiguous rows as long as the tile's.
+
+    The panel must have room for `depth` rounded up to whole vectors.
+    """
+    caller, lanes, size = source.f, tile.lanes, tile.dtype.size
+    sizes = (depth, columns, *strides)
+    f, (depth, columns, row_stride, column_stride) = _routine(caller.module, 2, *sizes)
+    b, packed = f.parameters[:2]
+
+    def element(row: Index, column: Index) -> Value:
+        return f.advance(b, (row * row_stride + column * column_stride) * size)
+
+    def put(vector: Vector, row: Index, column: Index) -> None:
+        vectors.store(vector, f.advance(packed, (row * tile.columns + column) * size))
+
+    def mask(start: Index, stop: Index) -> Vector | None:
+        whole = isinstance(stop, int) and stop % lanes == 0
+        return None if whole else vectors.first_lanes(f, f.least(stop - start, lanes), lanes)
+
+    def copy_row(row: Index) -> None:
+        for column in range(0, tile.columns, lanes):
+            # A stride of 0 loads one element whatever the mask, so stay inside the operand.
+            address = element(row, f.least(column, columns - 1))
+            vector = vectors.load(address, tile.dtype, lanes, column_stride, mask(column, columns))
+            put(vector, row, column)
+
+    def transpose_block(row: Index, column: Index) -> None:
+        valid, whole = mask(row, depth), isinstance(columns, int) and columns == tile.columns
+        picks = [column + n if whole else f.least(column + n, columns - 1) for n in range(lanes)]
+        block = [vectors.load(element(row, pick), tile.dtype, lanes, 1, valid) for pick in picks]
+        for n, vector in enumerate(vectors.transposed(block)):
+            put(vector, row + n, column)
+
+    def transpose_columns(column: Index) -> None:
+        f.repeat(0, depth, lanes, lambda row: transpose_block(row, column))
+
+    if f.compare("eq", row_stride, 1) is True and lanes > 1:
+        f.repeat(0, tile.columns, lanes, transpose_columns)
+    else:
+        f.repeat(0, depth, 1, copy_row)
+    f.do("ret void")
+    caller.call("void", caller.module.define(f, "pack"), source, panel, *sizes)

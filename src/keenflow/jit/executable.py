@@ -1,0 +1,179 @@
+"""A compiled graph, and how its stages run on one call's arrays."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import debug
+from keenflow.core.dispatch import run_kernel
+from keenflow.core.tensor import Array
+from keenflow.graph.ir import Graph, Node
+from keenflow.jit import extents
+from keenflow.jit.cpu import entry, llvm
+from keenflow.jit.patterns import Source
+from keenflow.jit.staging import Stage, stage
+
+Run = Callable[..., Sequence[Array] | None]
+
+_by_rank = attrgetter("rank")
+
+
+class Executable:
+    """The machine code of a graph. It serves every graph of the same structure."""
+
+    def __init__(self, graph: Graph, sources: Sequence[Source], symbol_count: int) -> None:
+        started = time.perf_counter()
+        self._staged = stage(graph, sources)
+        self._target = llvm.host()
+        self._symbol_count = symbol_count
+        self._natives: list[entry.Native | None] = []
+        cached = []
+        for ir in self._modules():
+            native = None
+            if ir is not None:
+                debug.log(4, ir)
+                native, from_cache = entry.load(ir, self._target)
+                cached.append(from_cache)
+            self._natives.append(native)
+        stages = self._staged.stages
+        kernels = sum(len(each.plan.kernels) for each in stages if each.plan)
+        debug.log(
+            1,
+            f"compiled {graph.name} for {'varying' if symbol_count else 'fixed'} sizes: "
+            f"native calls {len(cached)}, kernels {kernels}, "
+            f"NumPy ops {sum(each.plan is None for each in stages)}",
+        )
+        took = 1000 * (time.perf_counter() - started)
+        debug.log(2, f"compiling took {took:.1f} ms; modules found on disk: {sum(cached)}")
+
+    def _modules(self) -> list[str | None]:
+        return [
+            entry.emit_module(each.plan, self._symbol_count, self._target)
+            if each.plan and (each.plan.kernels or each.plan.results)
+            else None
+            for each in self._staged.stages
+        ]
+
+    def llvm_ir(self) -> str:
+        return "\n".join(filter(None, self._modules()))
+
+    def assembly(self) -> str:
+        return "\n".join(llvm.assembly(ir, self._target) for ir in self._modules() if ir)
+
+    def bind(self, graph: Graph, symbols: Sequence[int]) -> "Binding":
+        """This code for one graph's constants and one set of values of the symbols."""
+        staged = self._staged
+        slots: list[Any] = [None] * len(graph.inputs) + list(graph.constants.values())
+        slots += [None] * (staged.slot_count - len(slots))
+        for slot, (elements, dtype) in staged.preset.items():
+            symbolic = elements.dtype != dtype._numpy
+            slots[slot] = (
+                extents.concrete(elements, dtype._numpy, symbols) if symbolic else elements
+            )
+        natives: Sequence[Any] = self._natives
+        if symbols:
+            sizes = np.array(symbols, np.int64)
+            natives = [native and functools.partial(native, sizes) for native in natives]
+        return Binding(graph, staged.stages, natives, slots)
+
+
+class Binding:
+    """Runs a graph on arrays of the shapes that it was bound for. It keeps no state of a run."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        stages: Sequence[Stage],
+        natives: Sequence[entry.Native | None],
+        slots: list[Any],
+    ) -> None:
+        places = graph.slots()
+        self._graph, self._places = graph, places
+        self._presets = slots[len(graph.inputs) :]
+        self._outputs = [places[value] for value in graph.outputs]
+        last_reader = {
+            places[value]: step
+            for step, each in enumerate(stages[:-1] if len(stages) == 1 else stages)
+            for position in each.nodes
+            for value in graph.nodes[position].inputs
+        }
+        frees: list[list[int]] = [[] for _ in stages]
+        for slot in last_reader.keys() - set(self._outputs):
+            frees[last_reader[slot]].append(slot)
+        self._steps = list(zip(stages, natives, frees, strict=True))
+        self.direct = self._direct(slots)
+
+    def _direct(self, slots: list[Any]) -> Run | None:
+        """The native entry itself, if it does all the work and checks every input's shape."""
+        if len(self._steps) != 1:
+            return None
+        ((only, native, _),) = self._steps
+        inputs = list(range(len(self._graph.inputs)))
+        extras = only.arguments[: len(only.arguments) - len(inputs)]
+        if native is None or only.variables or only.results != self._outputs:
+            return None
+        if only.arguments != extras + inputs:
+            return None
+        arrays = [_dense(slots[slot]) for slot in extras]
+        return functools.partial(native, *arrays) if arrays else native
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        slots = [*arrays, *self._presets]
+        for each, native, frees in self._steps:
+            if each.plan is None or not _run_segment(each, native, slots):
+                # After a native call that declined, the kernels raise the error in its place.
+                for position in each.nodes:
+                    self._run_node(self._graph.nodes[position], slots)
+            for slot in frees:
+                slots[slot] = None
+        return [slots[slot] for slot in self._outputs]
+
+    def _run_node(self, node: Node, slots: list[Any]) -> None:
+        results = run_kernel(
+            node.op,
+            [slots[self._places[value]] for value in node.inputs],
+            node.attrs,
+            [value.dtype for value in node.inputs],
+            [value.dtype for value in node.outputs],
+        )
+        for value, result in zip(node.outputs, results, strict=True):
+            slots[self._places[value]] = result
+
+
+def _dense(array: Array) -> Array:
+    return np.require(array, requirements="CAE")
+
+
+def _run_segment(segment: Stage, native: entry.Native | None, slots: list[Any]) -> bool:
+    """False if the native code declined, and changed nothing."""
+    written = {}
+    for handle, array, is_written in segment.variables:
+        if is_written:
+            written[slots[handle].item()] = array
+        else:
+            slots[array] = slots[handle].item().read()
+    if native is not None:
+        locks = []
+        try:
+            for storage in sorted(written, key=_by_rank):
+                storage.lock.acquire()
+                locks.append(storage.lock)
+                slots[written[storage]] = storage.own()
+            arguments = [slots[slot] for slot in segment.arguments]
+            results = native(*arguments)
+            if results is None:
+                results = native(*map(_dense, arguments))
+        finally:
+            for lock in locks:
+                lock.release()
+        if results is None:
+            return False
+        for slot, result in zip(segment.results, results, strict=True):
+            slots[slot] = result
+    for slot, source in segment.aliases:
+        slots[slot] = slots[source]
+    return True

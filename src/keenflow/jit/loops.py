@@ -1,0 +1,126 @@
+"""The loop IR: kernels over buffers, which is all that a back end has to turn into code."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from keenflow.core.dtypes import DType
+from keenflow.core.lowering import Combiner
+from keenflow.core.shapes import Size
+from keenflow.jit.extents import same
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A contiguous array: an argument, a result, or a temporary at `offset` in the arena."""
+
+    dtype: DType
+    shape: tuple[Size, ...]
+    offset: Size = None
+
+    @property
+    def bytes(self) -> Size:
+        return math.prod(self.shape) * self.dtype.size
+
+
+@dataclass(eq=False)
+class Access:
+    """The element at `offset` plus the loop indices times `strides`.
+
+    With no buffer, it is that position itself, as a number.
+    """
+
+    buffer: Buffer | None
+    dtype: DType
+    strides: tuple[Size, ...]
+    offset: Size
+
+
+class Instruction(NamedTuple):
+    """One scalar step of a loop body. `args` are the positions of earlier instructions.
+
+    Besides the primitives there are "load" (of the access in `detail`), "splat" (of the number or
+    size in `detail`) and "product" (the element of the kernel's matrix product).
+    """
+
+    primitive: str
+    dtype: DType
+    args: tuple[int, ...] = ()
+    detail: Any = None
+
+
+class Reduction(NamedTuple):
+    """The kernel combines what it stores along `axes`; piece `p` goes `p * piece_stride` on."""
+
+    combiner: Combiner
+    axes: tuple[int, ...]
+    pieces: int
+    piece_stride: Size
+
+
+class Product(NamedTuple):
+    """A matrix product whose batch axes, rows and columns are the kernel's shape.
+
+    The strides of `a` are over (batch..., row, depth), those of `b` over (batch..., depth, column).
+    """
+
+    a: Access
+    b: Access
+    depth: Size
+
+
+@dataclass(eq=False)
+class Kernel:
+    """For each index in `shape`, runs `body`, then stores. No store comes before a load."""
+
+    shape: tuple[Size, ...]
+    body: list[Instruction]
+    stores: list[tuple[int, Access]]
+    reduction: Reduction | None = None
+    product: Product | None = None
+    # Set for a check: unless this scalar is true after the kernel, the run ends.
+    verdict: Buffer | None = None
+
+    @property
+    def element_accesses(self) -> list[Access]:
+        loads = [step.detail for step in self.body if step.primitive == "load"]
+        return loads + [access for _, access in self.stores]
+
+    @property
+    def accesses(self) -> list[Access]:
+        factors = [self.product.a, self.product.b] if self.product else []
+        return factors + self.element_accesses
+
+
+@dataclass
+class Plan:
+    """One native call. It may overwrite an argument only if that is a variable's array."""
+
+    arguments: list[Buffer]
+    results: list[Buffer]
+    kernels: list[Kernel] = field(default_factory=list)
+    arena_bytes: Size = 0
+
+
+class Axis(NamedTuple):
+    """One loop of a nest, with the stride of each access along it."""
+
+    size: Size
+    strides: tuple[Size, ...]
+    reduced: bool = False
+
+
+def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
+    """Drops loops of one step, and joins neighbours that every access runs through evenly."""
+    merged: list[Axis] = []
+    for axis in axes:
+        if same(axis.size, 1):
+            continue
+        if merged and merged[-1].reduced == axis.reduced:
+            pairs = zip(merged[-1].strides, axis.strides, strict=True)
+            if all(same(outer, inner * axis.size) for outer, inner in pairs):
+                merged[-1] = axis._replace(size=merged[-1].size * axis.size)
+                continue
+        merged.append(axis)
+    return merged

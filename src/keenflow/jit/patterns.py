@@ -1,0 +1,136 @@
+"""What one compilation covers: which sizes and constants are fixed, and which may vary.
+
+A signature lists the sizes of a call's arrays and the elements of its graph's small constants.
+Constants are in it because a trace for another batch size has that size in its constants, as the
+divisor of a mean or in the shape of a reshape.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from keenflow.core import dtypes
+from keenflow.core.dtypes import DType
+from keenflow.core.shapes import Size
+from keenflow.core.tensor import Array
+from keenflow.graph.ir import Graph
+from keenflow.jit.extents import SMALLEST, Scope, objects
+
+Signature = tuple[int | bytes, ...]
+
+_MOST_CONSTANT_ELEMENTS = 64
+_LARGEST_SYMBOL = 2**31 - 1
+
+
+class Source(NamedTuple):
+    """What the compiler may assume of an input or a constant; for a handle, of its variable."""
+
+    dtype: DType
+    shape: tuple[Size, ...]
+    elements: Array | None = None
+
+
+def _is_small(array: Array, dtype: DType) -> bool:
+    return array.size <= _MOST_CONSTANT_ELEMENTS and dtype in dtypes.NUMBERS | {dtypes.bool}
+
+
+def structure_of(graph: Graph) -> Hashable:
+    """Equal for graphs that differ only in sizes, constants' elements and NumPy-only attrs."""
+    slots = graph.slots()
+    constants = tuple(
+        (value.dtype, array.shape if _is_small(array, value.dtype) else array.ndim)
+        for value, array in graph.constants.items()
+    )
+    nodes = tuple(
+        (
+            node.op,
+            tuple(slots[value] for value in node.inputs),
+            tuple(value.dtype for value in node.outputs),
+            # repr tells -0.0 from 0.0.
+            node.op.lower and tuple((name, a, repr(a)) for name, a in sorted(node.attrs.items())),
+        )
+        for node in graph.nodes
+    )
+    inputs = tuple(value.dtype for value in graph.inputs)
+    return inputs, constants, nodes, tuple(slots[value] for value in graph.outputs)
+
+
+def contents(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+    """The arrays of a call, with each variable's array in place of its handle."""
+    return [
+        array.item().current() if value.dtype is dtypes.resource else array
+        for value, array in zip(graph.inputs, arrays, strict=True)
+    ]
+
+
+def signature_of(graph: Graph, arrays: Sequence[Array]) -> Signature:
+    """`arrays` are a call's `contents`."""
+    entries: list[int | bytes] = [size for array in arrays for size in array.shape]
+    for value, array in graph.constants.items():
+        if not _is_small(array, value.dtype):
+            entries += array.shape
+        elif value.dtype in dtypes.INDICES:
+            entries += array.ravel().tolist()
+        else:
+            entries.append(array.tobytes())
+    return tuple(entries)
+
+
+class Pattern:
+    """The last of `history`, made general wherever the signatures before it differ from it.
+
+    Integers that have always been equal to each other share a symbol. Any other constant that has
+    varied is passed at run time.
+    """
+
+    def __init__(self, history: Sequence[Signature]) -> None:
+        self.scope = Scope()
+        self._fixed: list[tuple[int, int | bytes]] = []
+        self._places: list[list[int]] = []
+        self._entries: list[Any] = []
+        symbols: dict[Hashable, tuple[Any, list[int]]] = {}
+        for place, past in enumerate(zip(*history, strict=True)):
+            entry: Any = past[-1]
+            varies = len(set(past)) > 1
+            if varies and isinstance(entry, bytes):
+                entry = None
+            elif varies and SMALLEST <= entry <= _LARGEST_SYMBOL:
+                if past not in symbols:
+                    symbols[past] = self.scope.symbol(entry), []
+                    self._places.append(symbols[past][1])
+                entry, places = symbols[past]
+                places.append(place)
+            else:
+                self._fixed.append((place, entry))
+            self._entries.append(entry)
+
+    def match(self, signature: Signature) -> list[int] | None:
+        """The values of the symbols, if the pattern covers this signature."""
+        if any(signature[place] != entry for place, entry in self._fixed):
+            return None
+        values: list[Any] = [signature[places[0]] for places in self._places]
+        for value, places in zip(values, self._places, strict=True):
+            if value > _LARGEST_SYMBOL or any(signature[place] != value for place in places):
+                return None
+        return values if self.scope.admits(values) else None
+
+    def sources(self, graph: Graph, arrays: Sequence[Array]) -> list[Source]:
+        """What the compiler may assume. The arguments are those of the last signature."""
+        entries = iter(self._entries)
+        sources = [Source(dtypes.as_dtype(a.dtype), _take(entries, a.ndim)) for a in arrays]
+        for value, array in graph.constants.items():
+            if not _is_small(array, value.dtype):
+                sources.append(Source(value.dtype, _take(entries, array.ndim)))
+                continue
+            elements: Array | None = array
+            if value.dtype in dtypes.INDICES:
+                taken = _take(entries, array.size)
+                if not all(isinstance(entry, int) for entry in taken):
+                    elements = objects(taken, array.shape)
+            elif next(entries) is None:
+                elements = None
+            sources.append(Source(value.dtype, array.shape, elements))
+        return sources
+
+
+def _take(entries: Iterator[Any], count: int) -> tuple[Any, ...]:
+    return tuple(next(entries) for _ in range(count))
