@@ -39,7 +39,8 @@ def test_wheel_is_for_any_platform(wheel):
 
 
 def test_wheel_holds_every_module_and_the_typing_marker_and_nothing_else(wheel):
-    modules = {path.relative_to(SOURCE).as_posix() for path in SOURCE.rglob("*.py")}
+    sources = [*SOURCE.rglob("*.py"), *SOURCE.rglob("*.ll")]
+    modules = {path.relative_to(SOURCE).as_posix() for path in sources}
     packaged = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert packaged == modules | {"keenflow/py.typed"}
 

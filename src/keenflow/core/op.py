@@ -121,7 +121,7 @@ class Op:
         self.attrs = attrs or {}
         self.inputs = schema.parse_args(inputs, self.types)
         self.outputs = schema.parse_args(outputs, self.types)
-        self.single_output = len(self.outputs) == 1 and self.outputs[0].count is None
+        self.single_output = len(self.outputs) == 1 and self.outputs[0].length is None
         self.kernel = kernel
         self.specialize = specialize
         self.shape = shape
@@ -132,7 +132,7 @@ class Op:
         self._saves = saves
         self._saved: dict[tuple[bool, ...], Saved] = {}
         self._type_attrs = [name for name in self.attrs if name in self.types]
-        self._type_attrs += [arg.count for arg in self.outputs if arg.count in self.attrs]
+        self._type_attrs += [a.length for a in self.outputs if a.length and a.length in self.attrs]
         self._output_dtypes: dict[tuple[Any, ...], tuple[DType, ...]] = {}
         REGISTRY[name] = self
 
@@ -168,7 +168,7 @@ class Op:
             found = self._output_dtypes[key] = tuple(
                 known[arg.type] if isinstance(arg.type, str) else arg.type
                 for arg in self.outputs
-                for _ in range(known[arg.count] if arg.count else 1)
+                for _ in range(known[arg.length] if arg.length else 1)
             )
         return found
 

@@ -9,11 +9,11 @@ from keenflow.core.errors import invalid
 
 
 class Arg(NamedTuple):
-    """One input or output, or a list of them whose length is the attribute `count`."""
+    """One input or output, or a list of them whose length is the attribute `length`."""
 
     name: str
     type: str | DType
-    count: str | None
+    length: str | None
 
 
 def parse_args(text: str, type_attrs: Collection[str]) -> tuple[Arg, ...]:
@@ -29,11 +29,11 @@ def parse_args(text: str, type_attrs: Collection[str]) -> tuple[Arg, ...]:
 
 def spread(args: Sequence[Arg], total: int) -> list[Arg]:
     """The argument of each of `total` flat inputs. An op's input lists are of equal length."""
-    lists = sum(arg.count is not None for arg in args)
+    lists = sum(arg.length is not None for arg in args)
     length, extra = divmod(total - (len(args) - lists), lists or 1)
     if extra or (length < 1 if lists else length != 0):
         raise invalid(f"{total} inputs do not fit the arguments {[arg.name for arg in args]}")
-    return [arg for arg in args for _ in range(length if arg.count else 1)]
+    return [arg for arg in args for _ in range(length if arg.length else 1)]
 
 
 def infer_attrs(
@@ -46,8 +46,8 @@ def infer_attrs(
     inferred = dict(attrs)
     flat = spread(args, len(input_dtypes))
     for arg in args:
-        if arg.count:
-            inferred[arg.count] = flat.count(arg)
+        if arg.length:
+            inferred[arg.length] = flat.count(arg)
     for position, (arg, dtype) in enumerate(zip(flat, input_dtypes, strict=True)):
         wanted = inferred.setdefault(arg.type, dtype) if isinstance(arg.type, str) else arg.type
         if dtype is not wanted:

@@ -19,6 +19,11 @@ def is_known(shape: Shape) -> bool:
     return shape is not None and all(size is not None for size in shape)
 
 
+def is_index_list(array: Any) -> bool:
+    """Whether an array looks like a size, an axis, or a list of them, and not like data."""
+    return bool(array.dtype in ("int32", "int64") and array.ndim <= 1 and array.size <= 8)
+
+
 def element_count(shape: Shape) -> Size:
     """The number of elements, or None if that is unknown."""
     return math.prod(shape) if shape is not None and is_known(shape) else None

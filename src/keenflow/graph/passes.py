@@ -9,7 +9,7 @@ from typing import Any
 
 from keenflow.core import shapes
 from keenflow.core.tensor import Array
-from keenflow.graph.inference import SMALL, complete_value, try_kernel
+from keenflow.graph.inference import complete_value, try_kernel
 from keenflow.graph.ir import Graph, Node, Value
 
 
@@ -51,15 +51,17 @@ def fold_constants(graph: Graph) -> Graph:
 
 def _constant_outputs(node: Node, constants: Mapping[Value, Array]) -> list[Array] | None:
     known = [array for value in node.outputs if (array := complete_value(value)) is not None]
-    if len(known) == len(node.outputs):
+    if len(known) == len(node.outputs) and all(
+        array.ndim == 0 or shapes.is_index_list(array) for array in known
+    ):
         return known
     if not all(value in constants for value in node.inputs):
         return None
     arrays = [constants[value] for value in node.inputs]
-    # A large fill or broadcast is cheaper to compute where it is used than to keep and to load.
-    limit = max(SMALL, sum(array.size for array in arrays))
+    # A fill or a broadcast is cheaper to compute where it is used than to keep and to load. Left
+    # as a node at every size, it also lets traces for different batch sizes share machine code.
     counts = [shapes.element_count(value.shape) for value in node.outputs]
-    if None in counts or sum(counts) > limit:
+    if None in counts or sum(counts) > max((array.size for array in arrays), default=0):
         return None
     return try_kernel(node.op, node.inputs, arrays, node.attrs, node.outputs)
 

@@ -71,7 +71,7 @@ class TermBuilder:
     def _make(
         self, kind: type[T], dtype: DType, shape: Sequence[Size], *args: Term, **fields: Any
     ) -> T:
-        if dtype not in NATIVE_DTYPES and kind is not Input:
+        if kind is not Input and not NATIVE_DTYPES.issuperset((dtype, *(a.dtype for a in args))):
             raise NotLowered
         identity = (kind, dtype.name, keys(shape), args, _hashable(tuple(fields.values())))
         term: T | None = self._made.get(identity)
@@ -129,7 +129,9 @@ class TermBuilder:
         common = next(value.dtype for value in values if isinstance(value, Term))
         args = [x if isinstance(x, Term) else self.splat(x, common) for x in operands]
         assert all(arg.dtype is common for arg in args[-len(values) :]), primitive
-        shape: Any = reduce(shapes.broadcast, [arg.shape for arg in args])
+        shape: Any = ()
+        for arg in args:
+            shape = shapes.broadcast(shape, arg.shape)
         args = [self.broadcast(arg, shape) for arg in args]
         dtype = dtypes.bool if primitive in _COMPARISONS else dtype or common
         # Along an axis on which every argument repeats itself, compute once and repeat that.

@@ -145,7 +145,7 @@ class Binding:
 
 
 def _dense(array: Array) -> Array:
-    return np.require(array, requirements="CAE")
+    return np.require(array, requirements=["C", "A"])
 
 
 def _run_segment(segment: Stage, native: entry.Native | None, slots: list[Any]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
-from keenflow.core.shapes import Size
+from keenflow.core.shapes import Size, is_index_list
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph
 from keenflow.jit.extents import SMALLEST, Scope, objects
@@ -18,6 +18,8 @@ from keenflow.jit.extents import SMALLEST, Scope, objects
 Signature = tuple[int | bytes, ...]
 
 _MOST_CONSTANT_ELEMENTS = 64
+# In place of a constant's bytes: the code reads it at run time.
+_PASSED = b""
 _LARGEST_SYMBOL = 2**31 - 1
 
 
@@ -29,15 +31,11 @@ class Source(NamedTuple):
     elements: Array | None = None
 
 
-def _is_small(array: Array, dtype: DType) -> bool:
-    return array.size <= _MOST_CONSTANT_ELEMENTS and dtype in dtypes.NUMBERS | {dtypes.bool}
-
-
 def structure_of(graph: Graph) -> Hashable:
     """Equal for graphs that differ only in sizes, constants' elements and NumPy-only attrs."""
     slots = graph.slots()
     constants = tuple(
-        (value.dtype, array.shape if _is_small(array, value.dtype) else array.ndim)
+        (value.dtype, array.shape if is_index_list(array) else array.ndim)
         for value, array in graph.constants.items()
     )
     nodes = tuple(
@@ -65,13 +63,12 @@ def contents(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
 def signature_of(graph: Graph, arrays: Sequence[Array]) -> Signature:
     """`arrays` are a call's `contents`."""
     entries: list[int | bytes] = [size for array in arrays for size in array.shape]
-    for value, array in graph.constants.items():
-        if not _is_small(array, value.dtype):
-            entries += array.shape
-        elif value.dtype in dtypes.INDICES:
+    for array in graph.constants.values():
+        if is_index_list(array):
             entries += array.ravel().tolist()
         else:
-            entries.append(array.tobytes())
+            small = array.size <= _MOST_CONSTANT_ELEMENTS and array.dtype != object
+            entries += (*array.shape, array.tobytes() if small else _PASSED)
     return tuple(entries)
 
 
@@ -92,7 +89,7 @@ class Pattern:
             entry: Any = past[-1]
             varies = len(set(past)) > 1
             if varies and isinstance(entry, bytes):
-                entry = None
+                entry = _PASSED
             elif varies and SMALLEST <= entry <= _LARGEST_SYMBOL:
                 if past not in symbols:
                     symbols[past] = self.scope.symbol(entry), []
@@ -117,18 +114,18 @@ class Pattern:
         """What the compiler may assume. The arguments are those of the last signature."""
         entries = iter(self._entries)
         sources = [Source(dtypes.as_dtype(a.dtype), _take(entries, a.ndim)) for a in arrays]
+        shape: Sequence[Size]
+        elements: Array | None
         for value, array in graph.constants.items():
-            if not _is_small(array, value.dtype):
-                sources.append(Source(value.dtype, _take(entries, array.ndim)))
-                continue
-            elements: Array | None = array
-            if value.dtype in dtypes.INDICES:
+            if is_index_list(array):
                 taken = _take(entries, array.size)
-                if not all(isinstance(entry, int) for entry in taken):
-                    elements = objects(taken, array.shape)
-            elif next(entries) is None:
-                elements = None
-            sources.append(Source(value.dtype, array.shape, elements))
+                fixed = all(isinstance(entry, int) for entry in taken)
+                shape, elements = array.shape, array if fixed else objects(taken, array.shape)
+            else:
+                *shape, content = _take(entries, array.ndim + 1)
+                fixed = content != _PASSED and all(isinstance(size, int) for size in shape)
+                elements = array if fixed else None
+            sources.append(Source(value.dtype, tuple(shape), elements))
         return sources
 
 

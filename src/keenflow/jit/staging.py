@@ -56,7 +56,12 @@ class Staged(NamedTuple):
 
 def stage(graph: Graph, sources: Sequence[Source]) -> Staged:
     """Raises an op's error if its shape rule rejects these sources."""
-    return _Stager(graph, sources).run()
+    stager = _Stager(graph, sources)
+    try:
+        return stager.run()
+    finally:
+        # Its terms refer back to it, and that cycle would keep the graph's captures alive.
+        vars(stager).clear()
 
 
 class _Operand(NamedTuple):

@@ -262,7 +262,9 @@ class Function:
             place = len(self._lines)
             following = list(body(index, *current) or ())
             after = self.int(f"add nsw {index}, {step}")
-            merges = zip((index, *current), (start, *carried), (after, *following), strict=True)
+            merges: Any = zip(
+                (index, *current), (start, *carried), (after, *following), strict=True
+            )
             self._lines[place:place] = [
                 f"  {now.name} = phi {now.type} [{getattr(first, 'name', first)}, %{before}], "
                 f"[{then.name}, %{self._block}]"

@@ -6,8 +6,7 @@ not fit, memory runs out or a check fails.
 """
 
 import ctypes
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from keenflow.core import dtypes
 from keenflow.core.tensor import Array
@@ -154,7 +153,7 @@ class _Entry:
 
 
 class _MethodDef(ctypes.Structure):
-    _fields_: Sequence[Any] = (
+    _fields_ = (
         ("name", ctypes.c_char_p),
         ("function", ctypes.c_void_p),
         ("flags", ctypes.c_int),

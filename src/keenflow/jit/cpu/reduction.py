@@ -1,5 +1,6 @@
 """The code of a reduction, along the vectors' lanes or across them."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 
@@ -95,10 +96,16 @@ class _Reduction:
 
             return self.f.repeat(start, stop, step, body, [self.identity] * width)
 
-        span = step * _BLOCK
-        if not self.blocked or (isinstance(stop, int) and stop <= 2 * span):
-            return over(start, stop, step, part)
-        return over(start, stop, span, lambda i: over(i, self.f.least(i + span, stop), step, part))
+        def blocks(start: Index, stop: Index, levels: int) -> Totals:
+            if not levels:
+                return over(start, stop, step, part)
+            span = step * _BLOCK**levels
+            return over(
+                start, stop, span, lambda i: blocks(i, self.f.least(i + span, stop), levels - 1)
+            )
+
+        most = stop // step if isinstance(stop, int) else math.inf
+        return blocks(start, stop, self.blocked * ((most > 2 * _BLOCK) + (most > 2 * _BLOCK**2)))
 
     def _fold_nest(
         self, axes: Sequence[Axis], offsets: Offsets, width: int, part: Callable[[Offsets], Totals]

@@ -1,0 +1,71 @@
+"""Ways for tests to see what the compiler did."""
+
+from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+import keenflow as tf
+from keenflow.graph import interpreter
+from keenflow.jit import executable, staging
+from keenflow.jit.cpu import llvm
+
+_OLDER_PROCESSORS = {
+    "avx2": llvm.Target("haswell", "+avx,+avx2,+fma"),
+    "sse": llvm.Target("nehalem", "+sse4.2"),
+}
+
+
+def targets():
+    """The host, and the narrower processors whose code it can run."""
+    host = llvm.host()
+    older = {
+        name: target
+        for name, target in _OLDER_PROCESSORS.items()
+        if all(host.has(feature[1:]) for feature in target.features.split(","))
+    }
+    return {"host": host, **older}
+
+
+def compiling_for(name):
+    return mock.patch.object(llvm, "host", return_value=targets()[name])
+
+
+@contextmanager
+def watching():
+    """Collects each compilation's stages, and the name of each op that a function runs on NumPy."""
+    seen = SimpleNamespace(compiled=[], numpy_ops=[])
+    run_kernel = executable.run_kernel
+
+    def stage(graph, sources):
+        staged = staging.stage(graph, sources)
+        seen.compiled.append(staged.stages)
+        return staged
+
+    def kernel(op, *arguments):
+        seen.numpy_ops.append(op.name)
+        return run_kernel(op, *arguments)
+
+    with (
+        mock.patch.object(executable, "stage", stage),
+        mock.patch.object(executable, "run_kernel", kernel),
+        mock.patch.object(interpreter, "run_kernel", kernel),
+    ):
+        yield seen
+
+
+def natively(function, *arrays):
+    """The result as NumPy arrays, from a run that is native code alone."""
+    with watching() as seen:
+        result = tf.function(function, jit_compile=True)(*map(tf.constant, arrays))
+    assert seen.numpy_ops == []
+    return tf.nest.map_structure(np.asarray, result)
+
+
+def plan_of(function, *arguments):
+    """The plan of a function that is one native call."""
+    with watching() as seen:
+        tf.function(function, jit_compile=True)(*arguments)
+    ((only,),) = seen.compiled
+    return only.plan

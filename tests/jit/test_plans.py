@@ -1,0 +1,154 @@
+"""Fusion, the memory plan, and updates in place."""
+
+import numpy as np
+import pytest
+
+import keenflow as tf
+from tests.jit.observing import plan_of, watching
+
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+@pytest.mark.parametrize(
+    ("function", "kernels"),
+    [
+        (lambda x: tf.tanh(x * 2 + 1) / (x + 3), 1),
+        (lambda x: (lambda y: (y + 1, y * y, tf.sin(y)))(tf.exp(x)), 1),
+        (lambda x: tf.reduce_sum(tf.square(x - 1), 1), 1),
+        (lambda x: tf.nn.relu(tf.matmul(x, x, transpose_b=True) + x[:, 0]), 1),
+        (lambda x: tf.transpose(x)[1:] * 2, 1),
+        (lambda x: x - tf.reduce_max(x, 1, keepdims=True), 2),
+    ],
+)
+def test_fused_work_needs_few_kernels(function, kernels):
+    assert len(plan_of(function, X).kernels) == kernels
+
+
+def test_temporaries_share_memory():
+    def chain(x):
+        for _ in range(20):
+            x = tf.matmul(x, x)
+        return x
+
+    assert plan_of(chain, np.eye(64, dtype=np.float32)).arena_bytes == 2 * 64 * 64 * 4
+
+
+def test_a_gradient_step_writes_the_weights_straight_from_the_product():
+    weights = tf.Variable(tf.ones([4, 4]))
+
+    def step(x):
+        weights.assign_sub(0.5 * tf.matmul(x, x, transpose_a=True))
+
+    plan = plan_of(step, X)
+    assert (len(plan.kernels), plan.arena_bytes) == (1, 0)
+    np.testing.assert_array_equal(weights, 1 - 0.5 * X.T @ X)
+
+
+def test_a_variable_keeps_its_memory_from_step_to_step():
+    v = tf.Variable(X)
+    step = tf.function(lambda: v.assign_add(X, read_value=False), jit_compile=True)
+    step()
+    memory = v._storage.value
+    step()
+    assert v._storage.value is memory
+    np.testing.assert_array_equal(v, 3 * X)
+
+
+def swap(a, b):
+    old = a.read_value()
+    a.assign(b)
+    b.assign(old)
+
+
+def use_after_update(a, b):
+    old = a.read_value()
+    a.assign_add(b)
+    return tf.matmul(old, a)
+
+
+HAZARDS = [
+    swap,
+    use_after_update,
+    lambda a, b: a.assign(tf.transpose(a)),
+    lambda a, b: a.assign(a[::-1] + b),
+    lambda a, b: a.assign(a @ b),
+    lambda a, b: a.assign(b @ a + a),
+    lambda a, b: a.assign(a - tf.reduce_sum(a, 0)),
+    lambda a, b: (a.read_value(), a.assign(b * 2), b.assign(a + 1), a.assign_sub(b)),
+    lambda a, b: (a.assign(a * b), b.assign(a)),
+]
+
+
+@pytest.mark.parametrize("update", HAZARDS)
+def test_updates_that_read_what_they_overwrite_match_eager_execution(update):
+    rng = np.random.default_rng(0)
+    start = rng.integers(-3, 4, (2, 70, 70)).astype(np.float64)
+    outcomes = []
+    for run in (update, tf.function(update, jit_compile=True)):
+        variables = [tf.Variable(array) for array in start]
+        results = [run(*variables) for _ in range(2)]
+        tensors = [x for x in tf.nest.flatten(results[-1]) if x is not None]
+        outcomes.append([x.numpy() for x in (*variables, *tensors[:1])])
+    np.testing.assert_array_equal(*outcomes)
+
+
+def test_a_failed_check_keeps_the_effects_before_it_and_none_after():
+    before, after = tf.Variable(0), tf.Variable(0)
+
+    @tf.function(jit_compile=True)
+    def step(x):
+        before.assign_add(1)
+        quotient = 12 // x
+        after.assign_add(1)
+        return quotient
+
+    assert step(tf.constant(4)).numpy() == 3
+    with pytest.raises(tf.errors.InvalidArgumentError, match="FloorDiv"):
+        step(tf.constant(0))
+    assert (before.numpy(), after.numpy()) == (2, 1)
+
+
+def test_ops_without_a_lowering_run_between_native_calls():
+    count = tf.Variable(0.0)
+
+    @tf.function(jit_compile=True)
+    def mixed(x):
+        count.assign_add(1.0)
+        half = tf.cast(x * count, tf.float16)
+        found = tf.where(x > 9)
+        count.assign_add(1.0)
+        return tf.cast(half, tf.float32) + count, found * 2
+
+    for calls in (1, 2):
+        with watching() as seen:
+            total, found = mixed(X)
+        np.testing.assert_array_equal(total, X * (2 * calls - 1) + 2 * calls)
+        assert found.numpy().tolist() == [[4, 4], [4, 6]]
+        assert seen.numpy_ops == ["Cast", "Where", "Cast", "Mul"]
+
+
+def test_a_random_draw_does_not_cut_a_step_in_two():
+    def dropout(x):
+        hidden = tf.tanh(x)
+        return tf.reduce_sum(hidden * tf.cast(tf.random.uniform(tf.shape(hidden)) < 0.5, x.dtype))
+
+    with watching() as seen:
+        tf.function(dropout, jit_compile=True)(X)
+    assert [stage.plan is not None for stage in seen.compiled[0]] == [False, True]
+
+
+def test_inputs_that_are_not_contiguous_run_natively():
+    function = tf.function(lambda x: x + 1, jit_compile=True)
+    with watching() as seen:
+        for _ in range(2):
+            np.testing.assert_array_equal(function(tf.transpose(X)), X.T + 1)
+    assert seen.numpy_ops == []
+
+
+def test_a_very_long_chain_compiles():
+    def chain(x):
+        for _ in range(5000):
+            x = -x + 1
+        return x
+
+    np.testing.assert_array_equal(tf.function(chain, jit_compile=True)(X), X)
