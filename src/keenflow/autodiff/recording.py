@@ -92,6 +92,7 @@ class Recording:
     def sweep(self) -> None:
         """Forgets the ops whose outputs were dropped, so that they cost no memory at all."""
         self.records = [record for record in self.records if record() is not None]
+        self.marks = [mark for mark in self.marks if mark() is not None]
         self.sweep_at = max(_FIRST_SWEEP, 2 * len(self.records))
 
     def release(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from keenflow.autodiff.backward import backpropagate
 from keenflow.autodiff.recording import Recording, Tapes
-from keenflow.core import nest, shapes
+from keenflow.core import errors, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DIFFERENTIABLE
 from keenflow.core.state import local
@@ -15,6 +15,9 @@ from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops import creation, movement
 
 __all__ = ["GradientTape", "UnconnectedGradients"]
+
+# A target, and the gradient that it starts with if it can have one.
+_Seed = tuple[Tensor, Tensor | None]
 
 
 class UnconnectedGradients(enum.Enum):
@@ -27,21 +30,26 @@ class UnconnectedGradients(enum.Enum):
 class GradientTape:
     """Records the ops on watched tensors and trainable variables, to differentiate them."""
 
+    # None until the tape is entered, and again once its one gradient is taken.
+    _recording: Recording | None = None
+
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent = persistent
-        self._recording = Recording(watch_accessed_variables)
+        self._watches_variables = watch_accessed_variables
         self._active = False
-        self._spent = False
+        self._variables: dict[int, Any] = {}
 
     def __enter__(self) -> "GradientTape":
         if self._active:
             raise ValueError("This tape is still recording, so it cannot be entered again.")
-        if self._spent:
-            self._renew()
+        tape = self._recording
+        if tape is None:
+            tape = self._recording = Recording(self._watches_variables)
+            self._variables = tape.variables
         self._active = True
         state = local.state
         outer: Any = state.watcher
-        state.watcher = Tapes((*outer.tapes, self._recording) if outer else (self._recording,))
+        state.watcher = Tapes((*outer.tapes, tape) if outer else (tape,))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -49,8 +57,7 @@ class GradientTape:
             self._stop()
 
     def __del__(self) -> None:
-        if not getattr(self, "_spent", True):
-            self._recording.release()
+        self._release()
 
     def _stop(self) -> None:
         state = local.state
@@ -60,13 +67,18 @@ class GradientTape:
             state.watcher = Tapes(others) if others else None
         self._active = False
 
-    def _renew(self) -> None:
-        self._recording.release()
-        self._recording = Recording(self._recording.watches_variables)
-        self._spent = False
+    def _release(self) -> None:
+        tape, self._recording = self._recording, None
+        if tape is not None:
+            tape.release()
 
     def watch(self, tensor: Any) -> None:
         """Tracks a tensor, a variable, or a nest of them. Integers have no gradient to track."""
+        tape = self._recording
+        if tape is None:
+            raise RuntimeError(
+                "Cannot watch with a tape that is unused or used up. Enter it first."
+            )
         for item in _flatten(tensor):
             if not isinstance(item, TensorLike):
                 raise ValueError(
@@ -74,19 +86,20 @@ class GradientTape:
                     "expected tf.Tensor or tf.Variable."
                 )
             if not isinstance(item, Tensor):
-                self._recording.watch_variable(item)
+                tape.watch_variable(item)
             elif item._dtype in DIFFERENTIABLE:
-                self._recording.watch(item)
+                tape.watch(item)
 
     def watched_variables(self) -> tuple[Any, ...]:
         """The variables that the tape watches, in the order in which they were made."""
-        return tuple(sorted(self._recording.variables.values(), key=lambda v: v._serial))
+        return tuple(sorted(self._variables.values(), key=lambda v: v._serial))
 
     @contextmanager
     def stop_recording(self) -> Iterator[None]:
         """Hides the ops inside from this tape."""
         if not self._active:
-            raise RuntimeError("Cannot stop a tape that is not recording.")
+            error = RuntimeError if self._recording is None else ValueError
+            raise error("Cannot stop a tape that is not recording.")
         self._stop()
         try:
             yield
@@ -98,7 +111,7 @@ class GradientTape:
         if not self._active:
             raise ValueError("Cannot reset a tape that is not recording.")
         self._stop()
-        self._renew()
+        self._release()
         self.__enter__()
 
     def gradient(
@@ -109,24 +122,29 @@ class GradientTape:
         unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
     ) -> Any:
         """The gradient of the sum of the targets for each source, nested as `sources` is."""
-        if self._spent:
+        tape = self._recording
+        if tape is None:
             raise RuntimeError(
-                "A non-persistent GradientTape can only be used to compute one set of gradients. "
-                "Pass persistent=True to compute more."
+                "This tape holds no records. Either it was never entered, or it is non-persistent "
+                "and has given its one set of gradients; pass persistent=True to compute more."
             )
         zero_if_unconnected = unconnected_gradients is not UnconnectedGradients.NONE and (
             UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
         )
         targets = _tensors(target, "target")
         flat_sources = _tensors(sources, "sources")
-        given = [None] * len(targets) if output_gradients is None else _flatten(output_gradients)
-        if len(given) != len(targets):
-            raise ValueError(f"Got {len(given)} output_gradients for {len(targets)} targets.")
+        given: list[Any] = [None] * len(targets)
+        if output_gradients is not None:
+            given = _flatten(output_gradients)
+            if len(given) != len(targets):
+                raise ValueError(f"Got {len(given)} output_gradients for {len(targets)} targets.")
+            if any(seed is None for seed in given):
+                raise ValueError("`output_gradients` cannot hold None. Use tf.ones_like(target).")
         if self._active and not self._persistent:
             self._stop()
 
         seeds = [(y._identity(), _seed(y, seed)) for y, seed in zip(targets, given, strict=True)]
-        results = self._backward(seeds, [source._identity() for source in flat_sources])
+        results = self._backward(tape, seeds, [source._identity() for source in flat_sources])
         if zero_if_unconnected:
             results = [
                 creation.zeros_like(source) if result is None else result
@@ -137,28 +155,27 @@ class GradientTape:
         return results if flat_sources is sources else nest.pack_sequence_as(sources, results)
 
     def _backward(
-        self, seeds: Sequence[tuple[Tensor, Tensor | None]], sources: Sequence[Tensor]
+        self, tape: Recording, seeds: Sequence[_Seed], sources: Sequence[Tensor]
     ) -> list[Tensor | None]:
-        tape = self._recording
         source_nodes = [tape.node_of(source) for source in sources]
         seeded = [
             (node, seed)
             for target, seed in seeds
             if seed is not None and (node := tape.node_of(target)) is not None
         ]
-        self._spent = not self._persistent
+        consume = not self._persistent
         try:
-            found = backpropagate(tape, seeded, set(filter(None, source_nodes)), self._spent)
+            found = backpropagate(tape, seeded, set(filter(None, source_nodes)), consume)
         finally:
-            if self._spent:
-                tape.release()
+            if consume:
+                self._release()
         return [
             _own_seed(source, seeds) if node is None else found.get(node)
             for source, node in zip(sources, source_nodes, strict=True)
         ]
 
 
-def _own_seed(source: Tensor, seeds: Sequence[tuple[Tensor, Tensor | None]]) -> Tensor | None:
+def _own_seed(source: Tensor, seeds: Sequence[_Seed]) -> Tensor | None:
     """A source that is a target has a gradient, even if the tape does not watch it."""
     own = [seed for target, seed in seeds if target is source and seed is not None]
     return sum(own[1:], own[0]) if own else None
@@ -191,6 +208,11 @@ def _seed(target: Any, given: Any) -> Tensor | None:
         return None
     if given is None:
         return creation.ones_like(target)
+    if isinstance(given, TensorLike) and given._dtype is not target._dtype:
+        raise errors.invalid(
+            f"Got a {given._dtype.name} tensor in `output_gradients` for a "
+            f"{target._dtype.name} target"
+        )
     seed = to_tensor(given, target._dtype)
     if seed._shape == target._shape or (
         not shapes.is_known(target._shape) and shapes.compatible(seed._shape, target._shape)
