@@ -1,8 +1,9 @@
 """`tf.Variable`: a handle to storage, read and written through ops."""
 
+import enum
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,9 +17,37 @@ from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.ops import resource
 
-__all__ = ["Variable"]
+__all__ = ["Variable", "VariableAggregation", "VariableSynchronization"]
 
 _serials = itertools.count()
+
+
+class VariableSynchronization(enum.Enum):
+    """When the replicas of a distributed variable are combined. A plain variable has only one."""
+
+    AUTO = 0
+    NONE = 1
+    ON_WRITE = 2
+    ON_READ = 3
+
+
+class VariableAggregation(enum.Enum):
+    """How the replicas of a distributed variable are combined."""
+
+    NONE = 0
+    SUM = 1
+    MEAN = 2
+    ONLY_FIRST_REPLICA = 3
+
+
+def _refusal(symbol: str, instead: str) -> Callable[[Any, Any], NoReturn]:
+    def refuse(variable: Any, other: Any) -> NoReturn:
+        raise RuntimeError(
+            f"`v {symbol}= x` is not supported on a variable. Use `v.{instead}` to change it, or "
+            f"`v = v {symbol} x` to get a tensor."
+        )
+
+    return refuse
 
 
 class Variable(TensorLike):
@@ -35,16 +64,14 @@ class Variable(TensorLike):
         dtype: Any = None,
         import_scope: None = None,
         constraint: Callable[[Tensor], Tensor] | None = None,
-        synchronization: None = None,
-        aggregation: None = None,
+        synchronization: VariableSynchronization | None = VariableSynchronization.AUTO,
+        aggregation: VariableAggregation | None = VariableAggregation.NONE,
         shape: Any = None,
     ) -> None:
         unbuilt = {
             "caching_device": caching_device,
             "variable_def": variable_def,
             "import_scope": import_scope,
-            "synchronization": synchronization,
-            "aggregation": aggregation,
         }
         for argument, given in unbuilt.items():
             if given is not None:
@@ -53,15 +80,21 @@ class Variable(TensorLike):
             raise ValueError("A Variable needs an `initial_value`.")
         if constraint is not None and not callable(constraint):
             raise ValueError(f"A Variable's `constraint` must be callable, not {constraint!r}.")
+        if name is not None and not isinstance(name, str):
+            raise ValueError(f"A Variable's `name` must be a string, not {name!r}.")
+        self._synchronization = VariableSynchronization(synchronization or 0)
+        self._aggregation = VariableAggregation(aggregation or 0)
+        if trainable is None:
+            trainable = self._synchronization is not VariableSynchronization.ON_READ
         context = local.state.context
         if context is not None:
             context.variable_created(self)
         value = _initial_tensor(initial_value, None if dtype is None else dtypes.as_dtype(dtype))
         self._dtype = value._dtype
         self._shape: Shape = value._shape if shape is None else _declared(shape, value._shape)
-        self._trainable = True if trainable is None else bool(trainable)
+        self._trainable = bool(trainable)
         self._validate_shape = bool(validate_shape) and shapes.is_known(self._shape)
-        self._name = name or "Variable"
+        self._name = "Variable" if name is None else name
         self._constraint = constraint
         self._serial = next(_serials)
         self._read_attrs = {"dtype": self._dtype}
@@ -98,6 +131,14 @@ class Variable(TensorLike):
     @property
     def constraint(self) -> Callable[[Tensor], Tensor] | None:
         return self._constraint
+
+    @property
+    def synchronization(self) -> VariableSynchronization:
+        return self._synchronization
+
+    @property
+    def aggregation(self) -> VariableAggregation:
+        return self._aggregation
 
     def _identity(self) -> Tensor:
         return self._handle
@@ -139,7 +180,7 @@ class Variable(TensorLike):
             )
         attrs = {"validate_shape": self._validate_shape}
         dispatch.execute(resource.AssignVariableOp, (self._handle, tensor), attrs)
-        return self if read_value else None
+        return self._accessed() if read_value else None
 
     def assign_add(
         self,
@@ -149,8 +190,8 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> "Variable | None":
         """Adds `delta`. Every update is atomic, whatever `use_locking` says."""
-        self._update(resource.AssignAddVariableOp, delta)
-        return self if read_value else None
+        self._update(resource.AssignAddVariableOp, np.add, delta)
+        return self._accessed() if read_value else None
 
     def assign_sub(
         self,
@@ -159,11 +200,37 @@ class Variable(TensorLike):
         name: str | None = None,
         read_value: bool = True,
     ) -> "Variable | None":
-        self._update(resource.AssignSubVariableOp, delta)
-        return self if read_value else None
+        self._update(resource.AssignSubVariableOp, np.subtract, delta)
+        return self._accessed() if read_value else None
 
-    def _update(self, op: Op, delta: Any) -> None:
-        dispatch.execute(op, (self._handle, to_tensor(delta, self._dtype)), {})
+    __iadd__ = _refusal("+", "assign_add(x)")
+    __isub__ = _refusal("-", "assign_sub(x)")
+    __imul__ = _refusal("*", "assign(v * x)")
+    __itruediv__ = _refusal("/", "assign(v / x)")
+    __ipow__ = _refusal("**", "assign(v ** x)")
+
+    def _update(self, op: Op, combine: np.ufunc, delta: Any) -> None:
+        if type(delta) is not EagerTensor or delta._dtype is not self._dtype:
+            delta = to_tensor(delta, self._dtype)
+        state = local.state
+        storage = self._storage
+        if state.context is None and storage is not None and self._dtype in dtypes.NUMBERS:
+            try:
+                state.run(storage.update, combine, delta._value)
+                return
+            except Exception:
+                pass  # Nothing has changed, and the op names the cause.
+        dispatch.execute(op, (self._handle, delta), {})
+
+    def _accessed(self) -> "Variable":
+        """An update that returns the variable counts as a read: tapes start to watch it."""
+        if self._trainable:
+            state = local.state
+            if state.watcher is not None:
+                state.watcher.variable_read(self)
+            if state.context is not None:
+                state.context.variable_read(self)
+        return self
 
     def _peek(self) -> Any:
         """The value now, out of the tapes' sight."""
@@ -194,22 +261,30 @@ class Variable(TensorLike):
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = (self._trainable, self._validate_shape, None, self._name, None, self._dtype)
-        more = (None, self._constraint, None, None, self.shape)
+        more = (None, self._constraint, self._synchronization, self._aggregation, self.shape)
         return Variable, (self.numpy(), *settings, *more)
 
     def __copy__(self) -> "Variable":
-        """Another object for the same variable, as in TensorFlow. `deepcopy` makes a new one."""
-        twin = self._on_handle(self._handle)
-        twin._storage = self._storage
-        return twin
+        """The same variable, as in TensorFlow. `deepcopy` makes a new one."""
+        return self
 
     def __repr__(self) -> str:
         text = f"<tf.Variable {self.name!r} shape={self.shape} dtype={self._dtype.name}"
         if local.state.context is not None or self._storage is None:
             return text + ">"
         value = self.numpy()
-        shown = repr(value) if isinstance(value, np.ndarray | bytes) else str(value)
+        shown = repr(value.item() if isinstance(value, np.generic) else value)
         return f"{text}, numpy={chr(10) if chr(10) in shown else ''}{shown}>"
+
+
+def _no_assign(tensor: Tensor) -> NoReturn:
+    raise AttributeError(
+        "A tensor has no `assign`, and assignment to a slice of a variable, as in "
+        "`v[0].assign(x)`, is not built yet. Assign to the whole variable."
+    )
+
+
+Tensor.assign = property(_no_assign)  # type: ignore[attr-defined]
 
 
 def _initial_tensor(initial_value: Any, dtype: dtypes.DType | None) -> EagerTensor:
