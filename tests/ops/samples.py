@@ -189,7 +189,7 @@ def raw(tf, op_name, **arguments):
     inputs = []
     for arg in op.inputs:
         given = arguments.pop(arg.name)
-        inputs.extend(given if arg.count else [given])
+        inputs.extend(given if arg.length else [given])
     attrs = {name: tuple(x) if isinstance(x, list) else x for name, x in arguments.items()}
     return op(*inputs, **attrs)
 
