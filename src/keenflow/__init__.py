@@ -99,7 +99,7 @@ from keenflow.ops.slice_ops import slice, strided_slice
 from keenflow.ops.splitting import split
 from keenflow.ops.tiling import tile
 from keenflow.ops.transcendental import cos, exp, pow, sigmoid, sin, sqrt, tanh
-from keenflow.ops.variable import Variable
+from keenflow.ops.variable import Variable, VariableAggregation, VariableSynchronization
 
 newaxis = None
 
@@ -111,6 +111,8 @@ __all__ = [
     "TensorSpec",
     "UnconnectedGradients",
     "Variable",
+    "VariableAggregation",
+    "VariableSynchronization",
     "__version__",
     "abs",
     "add",

@@ -116,6 +116,12 @@ def test_compiler_ir_shows_each_stage(stage, text):
     assert text in tf.function(tf.tanh).experimental_get_compiler_ir(X)(stage=stage)
 
 
+def test_a_fault_in_the_compiler_warns_and_interprets(monkeypatch):
+    monkeypatch.setattr("keenflow.jit.schedule.plan", None)
+    with pytest.warns(RuntimeWarning, match="failed to compile"):
+        assert tf.function(tf.square, jit_compile=True)(X).numpy().tolist() == [[1, 4], [9, 16]]
+
+
 def test_compiler_ir_names_the_stages_that_it_has():
     with pytest.raises(ValueError, match=r"'hlo'.*'llvm'"):
         tf.function(tf.tanh).experimental_get_compiler_ir(X)(stage="hlo")

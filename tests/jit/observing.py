@@ -38,8 +38,8 @@ def watching():
     seen = SimpleNamespace(compiled=[], numpy_ops=[])
     run_kernel = executable.run_kernel
 
-    def stage(graph, sources):
-        staged = staging.stage(graph, sources)
+    def stage(*arguments):
+        staged = staging.stage(*arguments)
         seen.compiled.append(staged.stages)
         return staged
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -71,9 +72,13 @@ class Family:
         symbols = pattern.scope.hints
         try:
             executable = Executable(graph, pattern.sources(graph, arrays), len(symbols))
-        except errors.OpError as error:
-            # The interpreter raises it, at the right point among the effects.
-            debug.log(1, f"not compiling {graph.name} for a call that fails: {error}")
+        except Exception as error:
+            # The interpreter raises an op's error, at the right point among the effects. Any other
+            # is the compiler's fault, and need not end the user's program.
+            debug.log(1, f"not compiling {graph.name}: {error}")
+            if not isinstance(error, errors.OpError):
+                message = f"keenflow interprets {graph.name}, as it failed to compile: {error!r}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
             self._rejected.add(history[-1])
             del self._calls[history[-1]]
             return None

@@ -33,7 +33,9 @@ NATIVE_DTYPES = dtypes.INTEGERS | {dtypes.float32, dtypes.float64, dtypes.bool}
 _COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 # A fixed count, so that a sum has the same bits on any number of threads.
 _PIECES = 8
-_SPLIT_REDUCTIONS_FROM = 1 << 16
+_SPLIT_REDUCTIONS_FROM = 1 << 13
+_SPLIT_PRODUCTS_FROM = 1 << 18
+_SHALLOWEST_PIECE = 64
 _MULTIPLIED_POWERS = 8
 
 T = TypeVar("T", bound=Term)
@@ -63,8 +65,9 @@ def _hashable(field: Any) -> Any:
 class TermBuilder:
     """`store` finds a slot for a constant array. Subclasses add variables and checks."""
 
-    def __init__(self, store: Callable[[Array, DType], int]) -> None:
+    def __init__(self, store: Callable[[Array, DType], int], threads: int) -> None:
         self._store = store
+        self._threads = threads
         self._made: dict[Any, Any] = {}
         self.known = KnownIntegers()
 
@@ -211,10 +214,58 @@ class TermBuilder:
             return a * b
         if same(columns, 1):
             # One column would leave all lanes of a register tile but one idle.
-            swap = [*range(len(b.shape) - 2), len(b.shape) - 1, len(b.shape) - 2]
-            return self.reduce("add", a * self.transpose(b, swap), [len(shape) - 1], True)
-        a = self.broadcast(a, (*batch, rows, depth))
-        return self._make(MatMul, a.dtype, shape, a, self.broadcast(b, (*batch, depth, columns)))
+            if same(window(a)[1][-2], 1):
+                sums = self.reduce("add", self._flipped(a) * b, [len(shape) - 2])
+                return self.reshape(sums, shape)
+            return self.reduce("add", a * self._flipped(b), [len(shape) - 1], True)
+        a = self.broadcast(self._in_memory(a), (*batch, rows, depth))
+        b = self.broadcast(self._in_memory(b), (*batch, depth, columns))
+        pieces = 1 if batch else self._depth_pieces(a, b)
+        if pieces > 1:
+            return self._split_product(a, b, pieces)
+        return self._make(MatMul, a.dtype, shape, a, b)
+
+    def _depth_pieces(self, a: Term, b: Term) -> int:
+        """Into how many parts the threads should cut the depth of a product with few rows.
+
+        If they divided the rows, each would read all of `b`, which the others may have just
+        written. Between cores, that costs more than adding up a few small partial products.
+        """
+        rows, depth, columns = map(hint, (*a.shape, b.shape[1]))
+        a_runs_down = same(window(a)[1][0], 1)
+        if not same(window(b)[1][1], 1) or rows * depth * columns < _SPLIT_PRODUCTS_FROM:
+            return 1
+        return min(self._threads, depth // max(_SHALLOWEST_PIECE, rows * (1 if a_runs_down else 2)))
+
+    def _split_product(self, a: Term, b: Term, pieces: int) -> Term:
+        (rows, depth), columns = a.shape, b.shape[1]
+        step, rest = depth // pieces, depth % pieces
+        (a_base, (a_row, a_step), a_start), (b_base, (b_step, b_column), b_start) = map(window, (a, b))
+        a_parts = self._view(a_base, (pieces, rows, step), (step * a_step, a_row, a_step), a_start)
+        b_parts = self._view(
+            b_base, (pieces, step, columns), (step * b_step, b_step, b_column), b_start
+        )
+        partial = self._make(MatMul, a.dtype, (pieces, rows, columns), a_parts, b_parts)
+        terms = [
+            self._view(partial, (rows, columns), (columns, 1), piece * rows * columns)
+            for piece in range(pieces)
+        ]
+        if not same(rest, 0):
+            a_rest = self.slice(a, (0, depth - rest), (rows, rest), (1, 1))
+            b_rest = self.slice(b, (depth - rest, 0), (rest, columns), (1, 1))
+            unsplit = self._make(MatMul, a.dtype, (rows, columns), a_rest, b_rest)
+            terms.append(a_rest * b_rest if same(rest, 1) else unsplit)
+        return reduce(Term.__add__, terms)
+
+    def _flipped(self, x: Term) -> Term:
+        rank = len(x.shape)
+        return self.transpose(x, [*range(rank - 2), rank - 1, rank - 2])
+
+    def _in_memory(self, x: Term) -> Term:
+        """`x` with elements that have an address, as a product's operands must."""
+        if isinstance(x, Splat):
+            return self.broadcast(self.copy(self._view(x, (), (), 0)), x.shape)
+        return self.copy(x) if isinstance(window(x)[0], Ramp) else x
 
     # Movement
 

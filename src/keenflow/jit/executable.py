@@ -13,7 +13,7 @@ from keenflow.core.dispatch import run_kernel
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node
 from keenflow.jit import extents
-from keenflow.jit.cpu import entry, llvm
+from keenflow.jit.cpu import entry, llvm, runtime
 from keenflow.jit.patterns import Source
 from keenflow.jit.staging import Stage, stage
 
@@ -27,7 +27,7 @@ class Executable:
 
     def __init__(self, graph: Graph, sources: Sequence[Source], symbol_count: int) -> None:
         started = time.perf_counter()
-        self._staged = stage(graph, sources)
+        self._staged = stage(graph, sources, runtime.thread_count())
         self._target = llvm.host()
         self._symbol_count = symbol_count
         self._natives: list[entry.Native | None] = []

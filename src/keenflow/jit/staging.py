@@ -54,9 +54,9 @@ class Staged(NamedTuple):
     slot_count: int
 
 
-def stage(graph: Graph, sources: Sequence[Source]) -> Staged:
+def stage(graph: Graph, sources: Sequence[Source], threads: int) -> Staged:
     """Raises an op's error if its shape rule rejects these sources."""
-    stager = _Stager(graph, sources)
+    stager = _Stager(graph, sources, threads)
     try:
         return stager.run()
     finally:
@@ -85,8 +85,8 @@ class _Operand(NamedTuple):
 
 
 class _Stager(TermBuilder):
-    def __init__(self, graph: Graph, sources: Sequence[Source]) -> None:
-        super().__init__(self._preset_constant)
+    def __init__(self, graph: Graph, sources: Sequence[Source], threads: int) -> None:
+        super().__init__(self._preset_constant, threads)
         self.graph = graph
         self.slots = graph.slots()
         self.slot_count = len(self.slots)

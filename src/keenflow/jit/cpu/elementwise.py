@@ -4,7 +4,7 @@ from keenflow.jit.cpu.emit import Index, Module
 from keenflow.jit.cpu.frame import (
     Code,
     Frame,
-    Offsets,
+    Offsets, Setting,
     body_cycles,
     densest,
     lanes_for,
@@ -15,13 +15,13 @@ from keenflow.jit.cpu.vectors import Vector
 from keenflow.jit.loops import Axis, Kernel, merge_axes
 
 
-def emit_elementwise(module: Module, kernel: Kernel, symbol_count: int) -> Code:
+def emit_elementwise(module: Module, kernel: Kernel, setting: Setting) -> Code:
     strides = zip(*(access.strides for access in kernel.accesses), strict=True)
     outer = merge_axes(list(map(Axis, kernel.shape, strides))) or [unit_axis(len(kernel.accesses))]
     inner = outer.pop(densest(outer))
     lanes = lanes_for(module, kernel, inner.size)
     cycles = vector_count(outer, inner, lanes) * body_cycles(kernel)
-    frame = Frame(module, kernel, symbol_count, cycles)
+    frame = Frame(module, kernel, setting, cycles)
 
     def row(offsets: Offsets) -> None:
         def vector(index: Index, mask: Vector | None) -> None:

@@ -6,6 +6,7 @@ not fit, memory runs out or a check fails.
 """
 
 import ctypes
+import math
 from collections.abc import Callable
 
 from keenflow.core import dtypes
@@ -13,9 +14,10 @@ from keenflow.core.tensor import Array
 from keenflow.jit.cpu import llvm, runtime
 from keenflow.jit.cpu.elementwise import emit_elementwise
 from keenflow.jit.cpu.emit import Function, Index, Module, Value
-from keenflow.jit.cpu.frame import GRAIN, Code, is_shared
+from keenflow.jit.cpu.frame import GRAIN, Code, Setting, is_shared
 from keenflow.jit.cpu.matmul import emit_matmul
 from keenflow.jit.cpu.reduction import emit_reduction
+from keenflow.jit.extents import hint
 from keenflow.jit.loops import Buffer, Kernel, Plan
 from keenflow.jit.memory import ALIGNMENT
 
@@ -23,7 +25,10 @@ Native = Callable[..., tuple[Array, ...] | None]
 
 # Below this, taking the GIL back could cost more than the whole run.
 _RELEASE_GIL_FROM_CYCLES = 50_000
+# A call with less work than this for each thread loses more to moving data than it gains.
+_CYCLES_PER_THREAD = 150_000
 _LARGEST_STACK_ARENA = 16 << 10
+_SCATTERED_FROM_BYTES = 24 << 10
 _METH_FASTCALL = 0x80
 
 
@@ -38,6 +43,7 @@ class _Entry:
         self.plan = plan
         self.symbol_count = symbol_count
         self.f = f = Function(module, "ptr", "ptr", "ptr", "i64")
+        self.scattered: set[Buffer] = set()
         self.codes = {k: self._code(k) for k in plan.kernels if k.verdict is None}
         self.addresses: dict[Buffer, Value] = {}
         self.arena = self.symbols = f.constant("ptr", "null")
@@ -47,7 +53,18 @@ class _Entry:
 
     def _code(self, kernel: Kernel) -> Code:
         emit = emit_reduction if kernel.reduction else emit_elementwise
-        return (emit_matmul if kernel.product else emit)(self.f.module, kernel, self.symbol_count)
+        emit = emit_matmul if kernel.product else emit
+        large = {
+            buffer
+            for access in kernel.accesses
+            if (buffer := access.buffer) and hint(buffer.bytes) >= _SCATTERED_FROM_BYTES
+        }
+        most = hint(math.prod(kernel.shape) * (kernel.product.depth if kernel.product else 1))
+        scattered = not large.isdisjoint(self.scattered) and 4 * most >= _SCATTERED_FROM_BYTES
+        code = emit(self.f.module, kernel, Setting(self.symbol_count, scattered))
+        if hint(code.cycles) >= 2 * GRAIN:
+            self.scattered |= large
+        return code
 
     def emit(self) -> None:
         f = self.f
@@ -116,11 +133,10 @@ class _Entry:
     def _run(self) -> Value:
         """Runs the kernels, and says whether all checks passed."""
         f = self.f
-        shared = [code.cycles for code in self.codes.values() if is_shared(code.cycles)]
-        if shared:
-            threads = f.least(f.size(sum(shared)) // GRAIN, runtime.thread_count())
-            f.call("void", "kf_start_workers", threads)
         cycles = f.size(sum(code.cycles for code in self.codes.values()))
+        threads = f.least(cycles // _CYCLES_PER_THREAD, runtime.thread_count())
+        if f.compare("slt", 1, threads) is not False:
+            f.call("void", "kf_start_workers", threads)
         long = f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)
         null = f.constant("ptr", "null")
         (thread,) = f.branch(long, lambda: [f.call("ptr", "PyEval_SaveThread")], lambda: [null])
@@ -129,7 +145,7 @@ class _Entry:
         f.store_word(self.symbols, self.table, 0)
         for kernel in self.plan.kernels:
             if kernel.verdict is None:
-                self._launch(kernel)
+                self._launch(kernel, threads)
             else:
                 f.leave_unless(f.value("i1", f"load i1, {self._address(kernel.verdict)}"), end)
         f.do(f"store i1 true, {passed}")
@@ -139,14 +155,14 @@ class _Entry:
         verdict: Value = f.value("i1", f"load i1, {passed}")
         return verdict
 
-    def _launch(self, kernel: Kernel) -> None:
+    def _launch(self, kernel: Kernel, threads: Index) -> None:
         f, code = self.f, self.codes[kernel]
         for index, access in enumerate(kernel.accesses, 1):
             if access.buffer is not None:
                 offset = f.size(access.offset) * access.dtype.size
                 f.store_word(self._address(access.buffer, offset), self.table, index)
-        if is_shared(code.cycles):
-            parts = f.size(code.cycles) // GRAIN
+        parts = f.least(f.size(code.cycles) // GRAIN, threads)
+        if is_shared(code.cycles) and f.compare("slt", 1, parts) is not False:
             f.call("void", "kf_share", f.constant("ptr", code.function), self.table, parts)
         else:
             f.call("void", code.function, self.table, 0, 1)

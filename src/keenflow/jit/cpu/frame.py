@@ -13,7 +13,7 @@ from keenflow.jit.extents import same
 from keenflow.jit.loops import Axis, Kernel
 
 # The least work, in cycles, that is worth handing to one more thread.
-GRAIN = 1500
+GRAIN = 5000
 
 Offsets = Sequence[Index]
 
@@ -23,6 +23,13 @@ class Code(NamedTuple):
 
     function: str
     cycles: Size
+
+
+class Setting(NamedTuple):
+    """`scattered` says that the kernel's data lies in the caches of several threads."""
+
+    symbol_count: int
+    scattered: bool
 
 
 def is_shared(cycles: Size) -> bool:
@@ -68,14 +75,15 @@ class Frame:
     many elements from there each access has come.
     """
 
-    def __init__(self, module: Module, kernel: Kernel, symbol_count: int, cycles: Size) -> None:
+    def __init__(self, module: Module, kernel: Kernel, setting: Setting, cycles: Size) -> None:
         self.kernel = kernel
         self.accesses = kernel.accesses
         self.f = f = Function(module, "void", "ptr", "i64", "i64")
-        self._cycles = cycles
+        # Fetching data from other cores takes longer than handing the work to them.
+        self._cycles = cycles + 2 * GRAIN * setting.scattered
         table, self._part, self._parts = f.parameters
         symbols = f.load_word("ptr", table, 0)
-        f.symbols = [f.load_word("i64", symbols, index) for index in range(symbol_count)]
+        f.symbols = [f.load_word("i64", symbols, index) for index in range(setting.symbol_count)]
         self._pointers = [f.load_word("ptr", table, 1 + n) for n in range(len(self.accesses))]
         self.origin: Offsets = [0 if a.buffer else f.size(a.offset) for a in self.accesses]
 

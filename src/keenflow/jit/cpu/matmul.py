@@ -5,11 +5,12 @@ A slice of a panel is packed if it has to be, then multiplied by each tile of ro
 """
 
 import math
+from typing import Any
 
 from keenflow.core.shapes import Size
 from keenflow.jit.cpu import microkernel, vectors
 from keenflow.jit.cpu.emit import Index, Module, Value, ceil_div
-from keenflow.jit.cpu.frame import Code, Frame, Offsets, body_cycles, lanes_for, unit_axis
+from keenflow.jit.cpu.frame import Code, Frame, Offsets, Setting, body_cycles, lanes_for, unit_axis
 from keenflow.jit.cpu.llvm import Target
 from keenflow.jit.cpu.microkernel import Tile
 from keenflow.jit.cpu.runtime import thread_count
@@ -18,9 +19,14 @@ from keenflow.jit.extents import hint, same
 from keenflow.jit.loops import Axis, Kernel, merge_axes
 
 _A, _B = 0, 1
+_LINE = 64
+PW = PB = 1
 _DEEPEST_SLICE = 256
 _ROWS_PER_BLOCK = 256
-# Packing costs about as much as multiplying by two rows, and pays off in aligned, dense loads.
+_WIDE_PANELS = 4
+# Packing costs about as much as multiplying by two rows. It pays where the rows of `b` lie so
+# far apart that they crowd into few sets of the cache.
+_PACK_BEYOND_ROW_BYTES = 1024
 _PACK_FROM_ROWS = 48
 # Fewer sums than this cannot keep two multiply-add units of latency four busy.
 _LEAST_SUMS = 8
@@ -28,8 +34,8 @@ _LEAST_SUMS = 8
 _MOST_ROWS = 8
 
 
-def emit_matmul(module: Module, kernel: Kernel, symbol_count: int) -> Code:
-    return _MatMul(module, kernel, symbol_count).emit()
+def emit_matmul(module: Module, kernel: Kernel, setting: Setting) -> Code:
+    return _MatMul(module, kernel, setting).emit()
 
 
 def _tile_width(target: Target, columns: Size, lanes: int) -> int:
@@ -52,7 +58,7 @@ def _tile_rows(target: Target, rows: Size, width: int) -> int:
 
 
 class _MatMul:
-    def __init__(self, module: Module, kernel: Kernel, symbol_count: int) -> None:
+    def __init__(self, module: Module, kernel: Kernel, setting: Setting) -> None:
         assert kernel.product is not None
         a, b, self.depth = kernel.product
         strides = [
@@ -75,7 +81,7 @@ class _MatMul:
         self.batch_size = math.prod(axis.size for axis in self.batch)
         vector_count = self.batch_size * self.rows.size * ceil_div(self.columns.size, lanes)
         cycles = vector_count * (self.depth + body_cycles(kernel))
-        self.frame = Frame(module, kernel, symbol_count, cycles)
+        self.frame = Frame(module, kernel, setting, cycles)
         self.f = self.frame.f
 
         self.slice_depth = _DEEPEST_SLICE
@@ -107,7 +113,9 @@ class _MatMul:
         return frame.finish("matmul")
 
     def _threads_divide_panels(self) -> bool:
-        """Dividing panels packs each only once. Divide rows where that is clearly more even."""
+        """Only where rows do not divide well: threads that write parts of the same rows
+        take cache lines from each other, since the processor fetches ahead along a row.
+        """
 
         def longest_share(count: int, grain: int) -> float:
             return min(
@@ -115,8 +123,14 @@ class _MatMul:
             )
 
         batch, columns = hint(self.batch_size), hint(self.columns.size)
-        by_panels = min(longest_share(batch, 1), longest_share(columns, self.tile.columns))
-        return by_panels <= 1.1 * longest_share(hint(self.rows.size), self.tile.rows)
+        rows = hint(self.rows.size)
+        by_rows = longest_share(rows, self.tile.rows)
+        by_columns = longest_share(columns, self.tile.columns)
+        if longest_share(batch, 1) <= 1.1 * by_rows and batch > 1:
+            return True
+        # With few rows, reading all of a wide `b` on every thread would take most of the time.
+        wide = columns >= _WIDE_PANELS * self.tile.columns * thread_count() and rows < columns // 8
+        return wide or 1.3 * by_columns < by_rows
 
     def _panel(self, offsets: Offsets, panel: Index, top: Index, bottom: Index) -> None:
         f, tile = self.f, self.tile
@@ -146,8 +160,8 @@ class _MatMul:
         ragged = not isinstance(columns, int) or columns != tile.columns
         if ragged or not same(self.columns.strides[_B], 1):
             return True
-        dense = same(self.depths.strides[_B], tile.columns)
-        return not dense and hint(self.rows.size) >= _PACK_FROM_ROWS
+        sparse = abs(hint(self.depths.strides[_B])) * tile.dtype.size > _PACK_BEYOND_ROW_BYTES
+        return sparse and hint(self.rows.size) >= _PACK_FROM_ROWS
 
     def _block(self, tile: Tile, offsets: Offsets, columns: Index, top: Index, end: Index) -> None:
         f, frame = self.f, self.frame
@@ -170,14 +184,46 @@ class _MatMul:
                 here = frame.moved(at, self.rows, row)
                 sums = f.advance(self.sums, (row - top) * row_bytes if self.sliced else 0)
                 pointers = (frame.address(_A, here), b, sums)
-                microkernel.multiply(tile, pointers, rows, depth, a_strides, b_stride, start)
                 last = f.compare("sle", total_depth, start + self.slice_depth)
+                if PW: f.branch(last, lambda: self._claim_results(here, rows, columns))
+                ahead = self._ahead(at, (row - top) // tile.rows, last, start) if PB else None
+                microkernel.multiply(tile, pointers, rows, depth, a_strides, b_stride, start, ahead)
                 f.branch(last, lambda: self._epilogue(tile, sums, here, rows, columns))
 
             f.repeat(top, end, tile.rows, row_tile)
 
         # At least once: a depth of zero still has to store zeros.
         f.repeat(0, f.most(total_depth, 1), self.slice_depth, depth_slice)
+
+    def _ahead(
+        self, offsets: Offsets, turn: Index, last: Any, start: Index
+    ) -> tuple[Value, Index] | None:
+        """The lines of the next slice of `b` that this tile fetches while it computes."""
+        f, frame, tile = self.f, self.frame, self.tile
+        if same(self.panels, 1) and not self.sliced:
+            return None
+        deeper = frame.moved(offsets, self.depths, self.slice_depth)
+        onward = frame.moved(frame.moved(offsets, self.depths, 0 - start), self.columns, tile.columns)
+        (b,) = f.branch(last, lambda: [frame.address(_B, onward)], lambda: [frame.address(_B, deeper)])
+        if same(self.columns.strides[_B], 1):
+            return f.advance(b, turn * _LINE), f.size(self.depths.strides[_B]) * tile.dtype.size
+        if self.sliced:
+            return None
+        return f.advance(b, turn * f.size(self.depth) * _LINE), _LINE
+
+    def _claim_results(self, offsets: Offsets, rows: Index, columns: Index) -> None:
+        """Fetches the lines that the epilogue will write, which another core may be holding."""
+        frame = self.frame
+        first = len(frame.accesses) - len(frame.kernel.stores)
+
+        def row(index: Index) -> None:
+            at = frame.moved(offsets, self.rows, index)
+            for position in range(first, len(frame.accesses)):
+                count = columns if isinstance(columns, int) else self.tile.columns
+                for start in range(0, count * frame.accesses[position].dtype.size, _LINE):
+                    vectors.prefetch(self.f.advance(frame.address(position, at), start), write=True)
+
+        self.f.repeat(0, rows, 1, row)
 
     def _epilogue(
         self, tile: Tile, sums: Value, offsets: Offsets, rows: Index, columns: Index

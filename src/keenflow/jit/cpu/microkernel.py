@@ -36,16 +36,19 @@ def multiply(
     a_strides: tuple[Index, Index],
     b_stride: Index,
     adds: Index,
+    ahead: tuple[Value, Index] | None,
 ) -> None:
     """Sets the contiguous tile `c` to `a @ b`, or adds that to it if `adds` is not zero.
 
     The rows of `b` are contiguous and as long as the tile's. `a` may have fewer `rows` than the
-    tile; its last row then stands in for the missing ones.
+    tile; its last row then stands in for the missing ones. `ahead` is an address and a stride in
+    bytes: each step fetches one cache line from there, for later use.
     """
     caller, size = pointers[0].f, tile.dtype.size
-    sizes = (rows, depth, *a_strides, b_stride, adds)
-    f, (rows, depth, row_stride, a_step, b_step, adds) = _routine(caller.module, 3, *sizes)
-    a, b, c = f.parameters[:3]
+    upcoming, upcoming_stride = ahead or (pointers[0], 0)
+    sizes = (rows, depth, *a_strides, b_stride, adds, upcoming_stride)
+    f, (rows, depth, row_stride, a_step, b_step, adds, gap) = _routine(caller.module, 4, *sizes)
+    a, b, c, later = f.parameters[:4]
     starts = [f.least(row, rows - 1) * row_stride * size for row in range(tile.rows)]
     vector_bytes = tile.lanes * size
 
@@ -55,6 +58,8 @@ def multiply(
             vectors.load(f.advance(b_row, n * vector_bytes), tile.dtype, tile.lanes)
             for n in range(tile.width)
         ]
+        if ahead:
+            vectors.prefetch(f.advance(later, k * gap), write=False)
         running, following = iter(totals), []
         for start in starts:
             left = vectors.load(f.advance(a_column, start), tile.dtype, tile.lanes, stride=0)
@@ -72,7 +77,7 @@ def multiply(
 
     f.branch(f.compare("ne", adds, 0), lambda: put(True), lambda: put(False))
     f.do("ret void")
-    caller.call("void", caller.module.define(f, "tile"), *pointers, *sizes)
+    caller.call("void", caller.module.define(f, "tile"), *pointers, upcoming, *sizes)
 
 
 def pack(

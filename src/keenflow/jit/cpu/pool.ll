@@ -1,8 +1,10 @@
 ; The thread pool. A worker spins for a while after each job, then sleeps on a lock. The caller
-; takes back any part that a worker has not begun, so it never waits for one to wake.
+; takes back any part that a worker has not begun, so it never waits for one to wake. A worker that
+; did its last part gets a moment's grace first, since the part's data lies in that worker's cache.
 
-; A slot: state (0 idle, 1 posted, 2 running), kernel, table, part, parts, asleep, lock.
-%slot = type { i64, ptr, ptr, i64, i64, i64, ptr, [9 x i64] }
+; A slot: state (0 idle, 1 posted, 2 running), kernel, table, part, parts, asleep, lock; then, on
+; a cache line that only the caller uses, the grace in spins.
+%slot = type { i64, ptr, ptr, i64, i64, i64, ptr, [9 x i64], i64, [15 x i64] }
 ; The pool: workers started, whether a caller is using them, their slots.
 %pool = type { i64, i64, [14 x i64], [$workers x %slot] }
 
@@ -31,6 +33,10 @@ spin:
   %posted = icmp eq i64 %state, 1
   br i1 %posted, label %claim, label %idle
 claim:
+  %likely.table = load atomic ptr, ptr %table.at unordered, align 8
+  %second.line = getelementptr i8, ptr %likely.table, i64 64
+  call void @llvm.prefetch.p0(ptr %likely.table, i32 0, i32 3, i32 1)
+  call void @llvm.prefetch.p0(ptr %second.line, i32 0, i32 3, i32 1)
   %claimed = cmpxchg ptr %slot, i64 1, i64 2 acquire monotonic
   %mine = extractvalue { i64, i1 } %claimed, 1
   br i1 %mine, label %run, label %rested
@@ -144,21 +150,24 @@ collect:
   %other = phi i64 [0, %own], [%other.part, %collected]
   %other.part = add i64 %other, 1
   %other.slot = getelementptr %pool, ptr @kf_pool, i64 0, i32 3, i64 %other
-  %glance = load atomic i64, ptr %other.slot monotonic, align 8
-  %unclaimed = icmp eq i64 %glance, 1
-  br i1 %unclaimed, label %take, label %wait
+  %grace.at = getelementptr %slot, ptr %other.slot, i64 0, i32 8
+  %grace = load i64, ptr %grace.at
+  br label %wait
+wait:
+  %spins = phi i64 [0, %collect], [%spins.next, %pause], [%spins.next, %yield]
+  %state = load atomic i64, ptr %other.slot acquire, align 8
+  switch i64 %state, label %pause [i64 0, label %finished  i64 1, label %unclaimed]
+unclaimed:
+  %overdue = icmp uge i64 %spins, %grace
+  br i1 %overdue, label %take, label %pause
 take:
   %taken = cmpxchg ptr %other.slot, i64 1, i64 0 monotonic monotonic
   %mine = extractvalue { i64, i1 } %taken, 1
-  br i1 %mine, label %stand.in, label %wait
+  br i1 %mine, label %stand.in, label %pause
 stand.in:
+  store i64 0, ptr %grace.at
   call void %kernel(ptr %table, i64 %other.part, i64 %parts)
   br label %collected
-wait:
-  %spins = phi i64 [0, %collect], [0, %take], [%spins.next, %pause], [%spins.next, %yield]
-  %state = load atomic i64, ptr %other.slot acquire, align 8
-  %finished = icmp eq i64 %state, 0
-  br i1 %finished, label %collected, label %pause
 pause:
   $pause
   %spins.next = add i64 %spins, 1
@@ -168,6 +177,9 @@ yield:
   ; The worker may have lost its core, perhaps to this thread.
   call i32 @sched_yield()
   br label %wait
+finished:
+  store i64 $grace, ptr %grace.at
+  br label %collected
 collected:
   %collect.next = add i64 %other.part, 1
   %collect.more = icmp slt i64 %collect.next, %parts

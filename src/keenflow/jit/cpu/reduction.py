@@ -10,7 +10,7 @@ from keenflow.jit.cpu.emit import Index, Module
 from keenflow.jit.cpu.frame import (
     Code,
     Frame,
-    Offsets,
+    Offsets, Setting,
     body_cycles,
     densest,
     lanes_for,
@@ -31,12 +31,12 @@ _HORIZONTAL_CYCLES = 12
 Totals = list[Vector]
 
 
-def emit_reduction(module: Module, kernel: Kernel, symbol_count: int) -> Code:
-    return _Reduction(module, kernel, symbol_count).emit()
+def emit_reduction(module: Module, kernel: Kernel, setting: Setting) -> Code:
+    return _Reduction(module, kernel, setting).emit()
 
 
 class _Reduction:
-    def __init__(self, module: Module, kernel: Kernel, symbol_count: int) -> None:
+    def __init__(self, module: Module, kernel: Kernel, setting: Setting) -> None:
         assert kernel.reduction is not None
         self.spec = spec = kernel.reduction
         strides = zip(*(access.strides for access in kernel.accesses), strict=True)
@@ -53,7 +53,7 @@ class _Reduction:
             cycles += vector_count(self.kept, Axis(_HORIZONTAL_CYCLES, ()), 1)
         long = hint(self.inner.size) >= _UNROLL * lanes * (2 if self.inner.reduced else 1)
         self.unroll = _UNROLL if long and per_vector <= _SHORT_BODY else 1
-        self.frame = Frame(module, kernel, symbol_count, cycles)
+        self.frame = Frame(module, kernel, setting, cycles)
         self.f = self.frame.f
         dtype = kernel.stores[0][1].dtype
         self.identity = vectors.splat(self.f, identity_of(spec.combiner, dtype), dtype, lanes)

@@ -14,6 +14,8 @@ from keenflow.jit.cpu import llvm
 _MOST_THREADS = 64
 # About a fifth of a millisecond: long enough to span the Python between two training steps.
 _SPINS = 10_000
+_GRACE_SPINS = 500
+_SLOT_BYTES = 256
 _LARGEST_SPARE_ARENA = 1 << 30
 # The place of PyArray_New in NumPy's table of C functions.
 _ARRAY_NEW = 93
@@ -68,6 +70,7 @@ def load() -> None:
     settings = {
         "workers": _MOST_THREADS - 1,
         "spins": _SPINS,
+        "grace": _GRACE_SPINS,
         "pause": "call void @llvm.x86.sse2.pause()" if target.is_x86 else "",
         "head": object.__basicsize__,
         "type": object.__basicsize__ - 8,
@@ -80,7 +83,7 @@ def load() -> None:
     llvm.define_symbols(llvm.python_api(*_PYTHON_API))
     library = llvm.Library(Template(text).substitute(settings), target)
     llvm.define_symbols({name: library.address(name) for name in _EXPORTS})
-    pool, pool_bytes = library.address("kf_pool"), 128 * _MOST_THREADS
+    pool, pool_bytes = library.address("kf_pool"), 128 + _SLOT_BYTES * (_MOST_THREADS - 1)
     library.keep_forever()
     # A child has none of the workers. With the pool blank, it starts its own when it needs them.
     os.register_at_fork(after_in_child=lambda: ctypes.memset(pool, 0, pool_bytes))

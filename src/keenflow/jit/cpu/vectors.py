@@ -178,6 +178,12 @@ def store(vector: Vector, pointer: Value, stride: Index = 1, mask: Vector | None
     f.call("void", name, vector, where, alignment, mask or _all(f, vector.lanes))
 
 
+def prefetch(pointer: Value, write: bool) -> None:
+    """Asks for a cache line. Any address will do, since a prefetch never faults."""
+    flags = (pointer.f.constant("i32", flag) for flag in (int(write), 3 if write else 2, 1))
+    pointer.f.call("void", "llvm.prefetch.p0", pointer, *flags)
+
+
 def _masked(
     dense: str, sparse: str, contiguous: bool, pointer: Value, stride: Index, model: Vector
 ) -> tuple[str, Value]:
