@@ -92,6 +92,26 @@ def test_updates_that_read_what_they_overwrite_match_eager_execution(update):
     np.testing.assert_array_equal(*outcomes)
 
 
+@pytest.mark.parametrize(("batch", "width"), [(128, 256), (32, 784), (259, 130)])
+def test_a_large_step_on_several_threads_matches_the_mathematics(batch, width):
+    rng = np.random.default_rng(0)
+    x, first, second = (rng.normal(0, 0.1, (rows, width)) for rows in (batch, width, width))
+    variables = [tf.Variable(first), tf.Variable(second)]
+
+    @tf.function(jit_compile=True)
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.square(x @ variables[0] @ variables[1])) / 2
+        for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
+            variable.assign_sub(0.01 * gradient)
+
+    for _ in range(3):
+        step(x)
+        out = x @ first @ second
+        first, second = first - 0.01 * x.T @ out @ second.T, second - 0.01 * (x @ first).T @ out
+    np.testing.assert_allclose(variables, [first, second], atol=1e-12)
+
+
 def test_a_failed_check_keeps_the_effects_before_it_and_none_after():
     before, after = tf.Variable(0), tf.Variable(0)
 

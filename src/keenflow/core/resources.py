@@ -31,7 +31,17 @@ class Storage:
     in the order of `rank`.
     """
 
-    __slots__ = ("__weakref__", "aligned", "dtype", "lock", "rank", "shape", "shared", "value", "version")
+    __slots__ = (
+        "__weakref__",
+        "aligned",
+        "dtype",
+        "lock",
+        "rank",
+        "shape",
+        "shared",
+        "value",
+        "version",
+    )
 
     def __init__(self, dtype: DType, shape: Shape) -> None:
         self.dtype = dtype

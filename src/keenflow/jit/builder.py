@@ -240,7 +240,9 @@ class TermBuilder:
     def _split_product(self, a: Term, b: Term, pieces: int) -> Term:
         (rows, depth), columns = a.shape, b.shape[1]
         step, rest = depth // pieces, depth % pieces
-        (a_base, (a_row, a_step), a_start), (b_base, (b_step, b_column), b_start) = map(window, (a, b))
+        (a_base, (a_row, a_step), a_start), (b_base, (b_step, b_column), b_start) = map(
+            window, (a, b)
+        )
         a_parts = self._view(a_base, (pieces, rows, step), (step * a_step, a_row, a_step), a_start)
         b_parts = self._view(
             b_base, (pieces, step, columns), (step * b_step, b_step, b_column), b_start

@@ -4,7 +4,8 @@ from keenflow.jit.cpu.emit import Index, Module
 from keenflow.jit.cpu.frame import (
     Code,
     Frame,
-    Offsets, Setting,
+    Offsets,
+    Setting,
     body_cycles,
     densest,
     lanes_for,

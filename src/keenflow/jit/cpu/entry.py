@@ -6,18 +6,13 @@ not fit, memory runs out or a check fails.
 """
 
 import ctypes
-import math
 from collections.abc import Callable
 
 from keenflow.core import dtypes
 from keenflow.core.tensor import Array
-from keenflow.jit.cpu import llvm, runtime
-from keenflow.jit.cpu.elementwise import emit_elementwise
+from keenflow.jit.cpu import llvm, runtime, sharing
 from keenflow.jit.cpu.emit import Function, Index, Module, Value
-from keenflow.jit.cpu.frame import GRAIN, Code, Setting, is_shared
-from keenflow.jit.cpu.matmul import emit_matmul
-from keenflow.jit.cpu.reduction import emit_reduction
-from keenflow.jit.extents import hint
+from keenflow.jit.cpu.frame import GRAIN, is_shared
 from keenflow.jit.loops import Buffer, Kernel, Plan
 from keenflow.jit.memory import ALIGNMENT
 
@@ -25,10 +20,7 @@ Native = Callable[..., tuple[Array, ...] | None]
 
 # Below this, taking the GIL back could cost more than the whole run.
 _RELEASE_GIL_FROM_CYCLES = 50_000
-# A call with less work than this for each thread loses more to moving data than it gains.
-_CYCLES_PER_THREAD = 150_000
 _LARGEST_STACK_ARENA = 16 << 10
-_SCATTERED_FROM_BYTES = 24 << 10
 _METH_FASTCALL = 0x80
 
 
@@ -43,28 +35,12 @@ class _Entry:
         self.plan = plan
         self.symbol_count = symbol_count
         self.f = f = Function(module, "ptr", "ptr", "ptr", "i64")
-        self.scattered: set[Buffer] = set()
-        self.codes = {k: self._code(k) for k in plan.kernels if k.verdict is None}
+        self.codes = sharing.emit_kernels(module, plan, symbol_count)
         self.addresses: dict[Buffer, Value] = {}
         self.arena = self.symbols = f.constant("ptr", "null")
         self.table = f.stack(8 + 8 * max((len(k.accesses) for k in plan.kernels), default=0))
         ranks = [len(buffer.shape) for buffer in (*plan.arguments, *plan.results)]
         self.layout = f.stack(8 * (2 + max([1, *ranks])))
-
-    def _code(self, kernel: Kernel) -> Code:
-        emit = emit_reduction if kernel.reduction else emit_elementwise
-        emit = emit_matmul if kernel.product else emit
-        large = {
-            buffer
-            for access in kernel.accesses
-            if (buffer := access.buffer) and hint(buffer.bytes) >= _SCATTERED_FROM_BYTES
-        }
-        most = hint(math.prod(kernel.shape) * (kernel.product.depth if kernel.product else 1))
-        scattered = not large.isdisjoint(self.scattered) and 4 * most >= _SCATTERED_FROM_BYTES
-        code = emit(self.f.module, kernel, Setting(self.symbol_count, scattered))
-        if hint(code.cycles) >= 2 * GRAIN:
-            self.scattered |= large
-        return code
 
     def emit(self) -> None:
         f = self.f
@@ -134,7 +110,7 @@ class _Entry:
         """Runs the kernels, and says whether all checks passed."""
         f = self.f
         cycles = f.size(sum(code.cycles for code in self.codes.values()))
-        threads = f.least(cycles // _CYCLES_PER_THREAD, runtime.thread_count())
+        threads = sharing.threads_for(f, self.codes.values())
         if f.compare("slt", 1, threads) is not False:
             f.call("void", "kf_start_workers", threads)
         long = f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)

@@ -10,7 +10,7 @@ from keenflow.jit.cpu.emit import Function, Index, Module, Value, ceil_div
 from keenflow.jit.cpu.primitives import CYCLES, PRIMITIVES, cast
 from keenflow.jit.cpu.vectors import Vector
 from keenflow.jit.extents import same
-from keenflow.jit.loops import Axis, Kernel
+from keenflow.jit.loops import Access, Axis, Kernel
 
 # The least work, in cycles, that is worth handing to one more thread.
 GRAIN = 5000
@@ -26,10 +26,13 @@ class Code(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """`scattered` says that the kernel's data lies in the caches of several threads."""
+    """`scattered` says that the kernel's data lies in the caches of several threads. `streamed`
+    has the stores that should bypass the caches; their rows start on cache lines.
+    """
 
     symbol_count: int
-    scattered: bool
+    scattered: bool = False
+    streamed: frozenset[Access] = frozenset()
 
 
 def is_shared(cycles: Size) -> bool:
@@ -77,6 +80,7 @@ class Frame:
 
     def __init__(self, module: Module, kernel: Kernel, setting: Setting, cycles: Size) -> None:
         self.kernel = kernel
+        self._streamed = setting.streamed
         self.accesses = kernel.accesses
         self.f = f = Function(module, "void", "ptr", "i64", "i64")
         # Fetching data from other cores takes longer than handing the work to them.
@@ -88,6 +92,9 @@ class Frame:
         self.origin: Offsets = [0 if a.buffer else f.size(a.offset) for a in self.accesses]
 
     def finish(self, name: str) -> Code:
+        if self._streamed:
+            # Streamed stores are not ordered with the one that tells the caller that we are done.
+            self.f.call("void", "llvm.x86.sse.sfence")
         self.f.do("ret void")
         return Code(self.f.module.define(self.f, name), self._cycles)
 
@@ -185,4 +192,8 @@ class Frame:
     ) -> None:
         for position, value in enumerate(values, len(self.accesses) - len(values)):
             stride = self.f.size(along.strides[position])
-            vectors.store(value, self.address(position, offsets), stride, mask)
+            address = self.address(position, offsets)
+            if self.accesses[position] in self._streamed and mask is None and same(stride, 1):
+                vectors.stream(value, address)
+            else:
+                vectors.store(value, address, stride, mask)

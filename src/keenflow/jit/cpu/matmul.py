@@ -20,7 +20,6 @@ from keenflow.jit.loops import Axis, Kernel, merge_axes
 
 _A, _B = 0, 1
 _LINE = 64
-PW = PB = 1
 _DEEPEST_SLICE = 256
 _ROWS_PER_BLOCK = 256
 _WIDE_PANELS = 4
@@ -185,8 +184,7 @@ class _MatMul:
                 sums = f.advance(self.sums, (row - top) * row_bytes if self.sliced else 0)
                 pointers = (frame.address(_A, here), b, sums)
                 last = f.compare("sle", total_depth, start + self.slice_depth)
-                if PW: f.branch(last, lambda: self._claim_results(here, rows, columns))
-                ahead = self._ahead(at, (row - top) // tile.rows, last, start) if PB else None
+                ahead = self._ahead(at, (row - top) // tile.rows, last, start)
                 microkernel.multiply(tile, pointers, rows, depth, a_strides, b_stride, start, ahead)
                 f.branch(last, lambda: self._epilogue(tile, sums, here, rows, columns))
 
@@ -203,27 +201,17 @@ class _MatMul:
         if same(self.panels, 1) and not self.sliced:
             return None
         deeper = frame.moved(offsets, self.depths, self.slice_depth)
-        onward = frame.moved(frame.moved(offsets, self.depths, 0 - start), self.columns, tile.columns)
-        (b,) = f.branch(last, lambda: [frame.address(_B, onward)], lambda: [frame.address(_B, deeper)])
+        onward = frame.moved(
+            frame.moved(offsets, self.depths, 0 - start), self.columns, tile.columns
+        )
+        (b,) = f.branch(
+            last, lambda: [frame.address(_B, onward)], lambda: [frame.address(_B, deeper)]
+        )
         if same(self.columns.strides[_B], 1):
             return f.advance(b, turn * _LINE), f.size(self.depths.strides[_B]) * tile.dtype.size
         if self.sliced:
             return None
         return f.advance(b, turn * f.size(self.depth) * _LINE), _LINE
-
-    def _claim_results(self, offsets: Offsets, rows: Index, columns: Index) -> None:
-        """Fetches the lines that the epilogue will write, which another core may be holding."""
-        frame = self.frame
-        first = len(frame.accesses) - len(frame.kernel.stores)
-
-        def row(index: Index) -> None:
-            at = frame.moved(offsets, self.rows, index)
-            for position in range(first, len(frame.accesses)):
-                count = columns if isinstance(columns, int) else self.tile.columns
-                for start in range(0, count * frame.accesses[position].dtype.size, _LINE):
-                    vectors.prefetch(self.f.advance(frame.address(position, at), start), write=True)
-
-        self.f.repeat(0, rows, 1, row)
 
     def _epilogue(
         self, tile: Tile, sums: Value, offsets: Offsets, rows: Index, columns: Index

@@ -59,7 +59,7 @@ def multiply(
             for n in range(tile.width)
         ]
         if ahead:
-            vectors.prefetch(f.advance(later, k * gap), write=False)
+            vectors.prefetch(f.advance(later, k * gap))
         running, following = iter(totals), []
         for start in starts:
             left = vectors.load(f.advance(a_column, start), tile.dtype, tile.lanes, stride=0)

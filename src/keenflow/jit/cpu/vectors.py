@@ -178,9 +178,15 @@ def store(vector: Vector, pointer: Value, stride: Index = 1, mask: Vector | None
     f.call("void", name, vector, where, alignment, mask or _all(f, vector.lanes))
 
 
-def prefetch(pointer: Value, write: bool) -> None:
-    """Asks for a cache line. Any address will do, since a prefetch never faults."""
-    flags = (pointer.f.constant("i32", flag) for flag in (int(write), 3 if write else 2, 1))
+def stream(vector: Vector, pointer: Value) -> None:
+    """Stores past the caches. `pointer` must be aligned to the whole vector."""
+    size = vector.lanes * vector.dtype.size
+    pointer.f.do(f"store {vector}, {pointer}, align {size}, !nontemporal !{{i32 1}}")
+
+
+def prefetch(pointer: Value) -> None:
+    """Asks for a line in the second-level cache. Any address will do: a prefetch never faults."""
+    flags = (pointer.f.constant("i32", flag) for flag in (0, 2, 1))
     pointer.f.call("void", "llvm.prefetch.p0", pointer, *flags)
 
 
