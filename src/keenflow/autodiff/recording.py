@@ -18,6 +18,7 @@ from keenflow.core.tensor import EagerTensor, Tensor
 # Threads may watch one tensor at once. Reentrant, since collecting garbage can release a tape.
 _membership = threading.RLock()
 _FIRST_SWEEP = 4096
+_SCALAR_INPUT = ((),)
 
 
 class Node:
@@ -126,6 +127,29 @@ class Tapes:
         for tape in self.tapes:
             if tape.watches_variables:
                 tape.watch_variable(variable)
+
+    def record_read(self, op: Op, variable: Any, attrs: Mapping[str, Any], output: Tensor) -> None:
+        """The short path for one tape and a trainable variable."""
+        tape, handle = self.sole, variable._handle
+        if tape is None or not (tape.watches_variables and variable._trainable):
+            if variable._trainable:
+                self.variable_read(variable)
+            return self.record_one(op, (handle,), attrs, output)
+        if id(variable) not in tape.variables:
+            tape.variables[id(variable)] = variable
+            tape.watch(handle)
+        if output._dtype in DIFFERENTIABLE:
+            node = output._node = Node()
+            node.op = op
+            node.attrs = attrs
+            node.tapes = self.tapes
+            node.parents = (handle._node,)
+            node.inputs = _SCALAR_INPUT
+            node.ports = node.result = None
+            tape.records.append(ref(node))
+            if len(tape.records) > tape.sweep_at:
+                tape.sweep()
+        return None
 
     def record_one(
         self, op: Op, inputs: Sequence[Any], attrs: Mapping[str, Any], output: Tensor

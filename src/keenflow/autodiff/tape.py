@@ -20,6 +20,9 @@ __all__ = ["GradientTape", "UnconnectedGradients"]
 _Seed = tuple[Tensor, Tensor | None]
 
 
+_is_tensor_like = type.__instancecheck__.__get__(TensorLike)
+
+
 class UnconnectedGradients(enum.Enum):
     """What `gradient` gives for a source that the target does not depend on."""
 
@@ -185,7 +188,7 @@ def _flatten(structure: Any) -> list[Any]:
     """The leaves. A flat list of tensors comes back as it is, the usual case."""
     if isinstance(structure, TensorLike):
         return [structure]
-    if type(structure) is list and all(isinstance(item, TensorLike) for item in structure):
+    if type(structure) is list and all(map(_is_tensor_like, structure)):
         return structure
     leaves: list[Any] = nest.flatten(structure)
     return leaves

@@ -5,7 +5,7 @@ included, is handed to the general path in `dispatch`, with which they must agre
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from numpy import asarray, ndarray
@@ -26,22 +26,17 @@ class Binary(Protocol):
     def __call__(self, x: Any, y: Any, name: str | None = None) -> Tensor: ...
 
 
-class _ResultDtypes(dict[DType, DType | None]):
-    """The result's dtype for each dtype of the free inputs; None if the op rejects that one."""
-
-    def __init__(
-        self, op: Op, arity: int, constants: tuple[EagerTensor, ...], attrs: Mapping[str, Any]
-    ) -> None:
-        self._infer = lambda dtype: op.output_dtypes(
-            (dtype,) * arity + tuple(constant._dtype for constant in constants), attrs
-        )
-
-    def __missing__(self, dtype: DType) -> DType | None:
-        try:
-            self[dtype] = self._infer(dtype)[0]
-        except errors.OpError:
-            self[dtype] = None
-        return self[dtype]
+def _learn(
+    known: dict[DType, DType], op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]
+) -> bool:
+    """Notes the result's dtype for that of the first input. False if that is no news, or bad."""
+    if inputs[0]._dtype in known:
+        return False
+    try:
+        known[inputs[0]._dtype] = op.output_dtypes(tuple([x._dtype for x in inputs]), attrs)[0]
+    except errors.OpError:
+        return False
+    return True
 
 
 def _bind(op: Op, constants: tuple[EagerTensor, ...], attrs: Mapping[str, Any]) -> Any:
@@ -57,26 +52,30 @@ def unary(op: Op, *constants: Any, **given: Any) -> Unary:
     """`op` as a function of its first input. `constants` are the other inputs, eager tensors."""
     attrs = op.complete(given)
     kernel = _bind(op, constants, attrs)
-    result_dtypes = _ResultDtypes(op, 1, constants, attrs)
+    result_dtypes: dict[DType, DType] = {}
 
     def call(x: Any, name: str | None = None) -> Any:
         state = local.state
         if type(x) is EagerTensor and state.context is None:
-            dtype = result_dtypes[x._dtype]
-            if dtype is not None:
-                try:
-                    value = state.run(kernel, x._value)
-                except Exception:
-                    value = None
-                if value is not None:
-                    out = EagerTensor()
-                    out._value = value if type(value) is ndarray else asarray(value, dtype._numpy)
-                    out._dtype = dtype
-                    out._node = None
-                    if x._node is not None and state.watcher is not None:
-                        state.watcher.record_one(op, (x, *constants), attrs, out)
-                    return out
+            out = EagerTensor()
+            try:
+                out._dtype = result_dtypes[x._dtype]
+                out._value = value = state.run(kernel, x._value)
+            except Exception:
+                pass
+            else:
+                if type(value) is not ndarray:
+                    out._value = asarray(value, out._dtype._numpy)
+                out._node = None
+                if x._node is not None and state.watcher is not None:
+                    state.watcher.record_one(op, (x, *constants) if constants else (x,), attrs, out)
+                return out
+            return otherwise(x)
         return op(x, *constants, **attrs)
+
+    def otherwise(x: Tensor) -> Any:
+        is_new = _learn(result_dtypes, op, (x, *constants), attrs)
+        return call(x) if is_new else op(x, *constants, **attrs)
 
     return call
 
@@ -89,7 +88,7 @@ def binary(op: Op, *, operator: bool = False, **given: Any) -> Binary:
     """
     attrs = op.complete(given)
     kernel = _bind(op, (), attrs)
-    result_dtypes = _ResultDtypes(op, 2, (), attrs)
+    result_dtypes: dict[DType, DType] = {}
 
     def call(x: Any, y: Any, name: str | None = None) -> Any:
         if type(x) is not EagerTensor:
@@ -107,21 +106,24 @@ def binary(op: Op, *, operator: bool = False, **given: Any) -> Binary:
                 return op(x, y, **attrs)
         state = local.state
         if x._dtype is y._dtype and state.context is None:
-            dtype = result_dtypes[x._dtype]
-            if dtype is not None:
-                try:
-                    value = state.run(kernel, x._value, y._value)
-                except Exception:
-                    value = None
-                if value is not None:
-                    out = EagerTensor()
-                    out._value = value if type(value) is ndarray else asarray(value, dtype._numpy)
-                    out._dtype = dtype
-                    out._node = None
-                    if state.watcher is not None and (x._node is not None or y._node is not None):
-                        state.watcher.record_one(op, (x, y), attrs, out)
-                    return out
+            out = EagerTensor()
+            try:
+                out._dtype = result_dtypes[x._dtype]
+                out._value = value = state.run(kernel, x._value, y._value)
+            except Exception:
+                pass
+            else:
+                if type(value) is not ndarray:
+                    out._value = asarray(value, out._dtype._numpy)
+                out._node = None
+                if state.watcher is not None and (x._node is not None or y._node is not None):
+                    state.watcher.record_one(op, (x, y), attrs, out)
+                return out
+            return otherwise(x, y)
         return op(x, y, **attrs)
+
+    def otherwise(x: Tensor, y: Tensor) -> Any:
+        return call(x, y) if _learn(result_dtypes, op, (x, y), attrs) else op(x, y, **attrs)
 
     return call
 

@@ -52,6 +52,11 @@ class Watcher(Protocol):
     def variable_read(self, variable: Any) -> None:
         """Hears that a trainable variable is about to be read."""
 
+    def record_read(
+        self, op: "Op", variable: Any, attrs: Mapping[str, Any], output: Tensor
+    ) -> None:
+        """`variable_read` if it is trainable, then `record_one` for the eager op that read it."""
+
 
 def quiet_numpy() -> contextvars.Context:
     """A context in which NumPy does not warn of overflow or NaN, as TensorFlow does not.

@@ -169,6 +169,7 @@ _FLIPS = [(first, second) for first in (False, True) for second in (False, True)
 _MATRICES = {(a, b): fastpath.binary(MatMul, transpose_a=a, transpose_b=b) for a, b in _FLIPS}
 _BATCHES = {(x, y): fastpath.binary(BatchMatMulV2, adj_x=x, adj_y=y) for x, y in _FLIPS}
 
+_array_dot: Any = np.ndarray.dot
 _PLAIN = MatMul.complete({})
 _DIRECT = frozenset(dtype for dtype in _MULTIPLIABLE if dtype._numpy not in _HALVES)
 
@@ -195,26 +196,31 @@ def matmul(
         a = a._as_tensor() if isinstance(a, TensorLike) else to_tensor(a)
     if type(b) is not EagerTensor:
         b = b._as_tensor() if isinstance(b, TensorLike) else to_tensor(b, hint=a._dtype)
-    if not (transpose_a is transpose_b is adjoint_a is adjoint_b is False and output_type is None):
+    if (
+        transpose_a is not False
+        or transpose_b is not False
+        or adjoint_a is not False
+        or adjoint_b is not False
+        or output_type is not None
+    ):
         a, b = _widened(a, b, output_type)
         return _product(a, b, transpose_a, transpose_b, adjoint_a, adjoint_b)
     # `fastpath.binary` written out for two plain matrices: a call more would cost a third more.
     state = local.state
-    dtype = a._dtype
-    if type(a) is type(b) is EagerTensor and dtype is b._dtype and state.context is None:
-        x: Any = a._value
-        y = b._value
-        if x.ndim == 2 == y.ndim and len(y) > 1 and dtype in _DIRECT:
+    if type(a) is EagerTensor and type(b) is EagerTensor and state.context is None:
+        dtype, x, y = a._dtype, a._value, b._value
+        if dtype is b._dtype and dtype in _DIRECT and x.ndim == 2 and y.ndim == 2 and len(y) > 1:
             out = EagerTensor()
             try:
-                out._value = state.run(x.dot, y)
+                out._value = state.run(_array_dot, x, y)
             except Exception:
-                return _product(a, b)
-            out._dtype = dtype
-            out._node = None
-            if state.watcher is not None and (a._node is not None or b._node is not None):
-                state.watcher.record_one(MatMul, (a, b), _PLAIN, out)
-            return out
+                pass
+            else:
+                out._dtype = dtype
+                out._node = None
+                if state.watcher is not None and (a._node is not None or b._node is not None):
+                    state.watcher.record_one(MatMul, (a, b), _PLAIN, out)
+                return out
     return _product(a, b)
 
 

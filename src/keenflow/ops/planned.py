@@ -26,11 +26,13 @@ def planned(
     choose: Callable[[Array], Plan],
     otherwise: Callable[[Any], Tensor],
     attrs: Mapping[str, Any],
-) -> Callable[[Any], Tensor]:
+    with_options: Any = None,
+) -> Callable[..., Tensor]:
     """Like `fastpath.unary`, for an op whose result has the dtype of its input.
 
     `choose` is asked once for each shape and dtype. `otherwise` serves all that is not an eager
-    tensor or a variable, and reports errors.
+    tensor or a variable, and reports errors. The result can itself be a public reduction, which
+    saves a call: it hands an `axis` or `keepdims` on to `with_options`.
     """
     plans: dict[DType, dict[tuple[int, ...], tuple[Any, ...]]] = {dtype: {} for dtype in dtypes.ANY}
 
@@ -42,26 +44,29 @@ def planned(
         kept[x._value.shape] = tuple(choose(x._value))
         return result
 
-    def call(x: Any) -> Any:
-        state = local.state
+    def call(
+        input_tensor: Any, axis: Any = None, keepdims: Any = False, name: str | None = None
+    ) -> Any:
+        if axis is not None or keepdims is not False:
+            return with_options(input_tensor, axis, keepdims)
+        x, state = input_tensor, local.state
         if type(x) is not EagerTensor or state.context is not None:
             if isinstance(x, Tensor) or not isinstance(x, TensorLike):
                 return otherwise(x)
             return call(x._as_tensor())
-        array, dtype = x._value, x._dtype
-        plan = plans[dtype].get(array.shape)
-        if plan is None:
-            return first_call(x)
-        try:
-            value = state.run(plan[0], array)
-        except Exception:
-            return otherwise(x)
         out = EagerTensor()
-        out._value = value if type(value) is ndarray else asarray(value)
-        out._dtype = dtype
-        out._node = None
-        if x._node is not None and state.watcher is not None:
-            state.watcher.record_one(op, (x, *plan[1]), attrs, out)
-        return out
+        try:
+            kernel, constants = plans[x._dtype][x._value.shape]
+            value = state.run(kernel, x._value)
+        except Exception:
+            pass
+        else:
+            out._value = value if type(value) is ndarray else asarray(value)
+            out._dtype = x._dtype
+            out._node = None
+            if x._node is not None and state.watcher is not None:
+                state.watcher.record_one(op, (x, *constants), attrs, out)
+            return out
+        return first_call(x)
 
     return call

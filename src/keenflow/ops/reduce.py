@@ -235,21 +235,16 @@ def _public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _R
         return op(movement.reshape(x, (-1,)), 0)
 
     @functools.lru_cache(maxsize=64)
-    def along(axis: int | tuple[int, ...] | None, keep_dims: bool) -> Callable[[Any], Tensor]:
+    def along(axis: int | tuple[int, ...] | None, keep_dims: bool) -> Callable[..., Tensor]:
         def choose(x: Array) -> Plan:
             given = tuple(range(x.ndim)) if axis is None else axis
             axes = given if isinstance(given, tuple) else (given,)
             return Plan(planner(x.shape, x.dtype, axes, keep_dims), (_axis_tensor(given),))
 
-        return planned(op, choose, lambda x: general(x, axis, keep_dims), {"keep_dims": keep_dims})
+        attrs = {"keep_dims": keep_dims}
+        return planned(op, choose, lambda x: general(x, axis, keep_dims), attrs, with_options)
 
-    over_all = along(None, False)
-
-    def reduce(
-        input_tensor: Any, axis: Any = None, keepdims: Any = False, name: str | None = None
-    ) -> Any:
-        if axis is None and keepdims is False:
-            return over_all(input_tensor)
+    def with_options(input_tensor: Any, axis: Any, keepdims: Any) -> Any:
         if type(keepdims) is not bool:
             keepdims = as_flag(keepdims, "keepdims")
         if type(axis) is int or axis is None:
@@ -258,6 +253,7 @@ def _public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _R
             return along(tuple(axis), keepdims)(input_tensor)
         return general(input_tensor, axis, keepdims)
 
+    reduce = along(None, False)
     reduce.__name__ = reduce.__qualname__ = title
     reduce.__doc__ = f"{summary} along `axis`, or along every axis if that is None."
     return reduce

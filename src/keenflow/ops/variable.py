@@ -146,21 +146,15 @@ class Variable(TensorLike):
     def read_value(self) -> Tensor:
         """A snapshot of the value."""
         state = local.state
-        watcher = state.watcher
-        if self._trainable:
-            if watcher is not None:
-                watcher.variable_read(self)
-            if state.context is not None:
-                state.context.variable_read(self)
-        handle = self._handle
         if state.context is not None or self._storage is None:
+            handle = self._accessed()._handle
             return dispatch.execute(resource.ReadVariableOp, (handle,), self._read_attrs)[0]
         out = EagerTensor()
         out._value = self._storage.read()
         out._dtype = self._dtype
         out._node = None
-        if watcher is not None and handle._node is not None:
-            watcher.record_one(resource.ReadVariableOp, (handle,), self._read_attrs, out)
+        if state.watcher is not None:
+            state.watcher.record_read(resource.ReadVariableOp, self, self._read_attrs, out)
         return out
 
     value = _as_tensor = read_value
@@ -223,7 +217,7 @@ class Variable(TensorLike):
         dispatch.execute(op, (self._handle, delta), {})
 
     def _accessed(self) -> "Variable":
-        """An update that returns the variable counts as a read: tapes start to watch it."""
+        """Makes tapes watch the variable. An update that returns it counts as a read."""
         if self._trainable:
             state = local.state
             if state.watcher is not None:
