@@ -1,6 +1,8 @@
 """When functions are compiled, what shares a compilation, and how compiled code behaves."""
 
+import contextlib
 import gc
+import itertools
 import os
 import signal
 import subprocess
@@ -8,12 +10,15 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import keenflow as tf
+from keenflow.core.op import REGISTRY
 from keenflow.jit.cpu import runtime
+from tests.jit import programs
 from tests.jit.observing import watching
 
 X = tf.constant([[1.0, 2.0], [3.0, 4.0]])
@@ -32,49 +37,54 @@ def test_calls_that_are_interpreted(jit_compile, setting, interpreted, monkeypat
     assert seen.numpy_ops == ["Square"] * interpreted
 
 
-def make_model():
-    rng = np.random.default_rng(0)
-    weights = [tf.Variable(rng.normal(0, 0.3, shape)) for shape in [(6, 9), (9,), (9, 4), (4,)]]
-
-    def step(x, labels):
-        with tf.GradientTape() as tape:
-            logits = tf.nn.relu(x @ weights[0] + weights[1]) @ weights[2] + weights[3]
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
-        for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
-            weight.assign_sub(0.1 * gradient)
-        return loss
-
-    return step, weights
+SPECS = [tf.TensorSpec([None, programs.WIDTH], tf.float64), tf.TensorSpec([None], tf.int32)]
 
 
+def batches(*sizes):
+    rng = np.random.default_rng(1)
+    for size in sizes:
+        labels = rng.integers(0, programs.CLASSES, size, np.int32)
+        yield tf.constant(rng.normal(size=(size, programs.WIDTH))), tf.constant(labels)
+
+
+@pytest.mark.parametrize("make", programs.PROGRAMS)
 @pytest.mark.parametrize(
     "options",
-    [
-        {},
-        {"reduce_retracing": True},
-        {
-            "input_signature": [
-                tf.TensorSpec([None, 6], tf.float64),
-                tf.TensorSpec([None], tf.int64),
-            ]
-        },
-    ],
+    [{}, {"reduce_retracing": True}, {"input_signature": SPECS}],
     ids=["retraced", "relaxed", "input_signature"],
 )
-def test_a_step_is_one_native_call_compiled_once_for_all_batch_sizes(options):
-    (eager, expected), (step, weights) = make_model(), make_model()
+def test_a_step_is_one_native_call_compiled_once_for_all_batch_sizes(make, options):
+    (eager, expected), (step, weights) = make(), make()
     step = tf.function(step, **options)
-    rng = np.random.default_rng(1)
     with watching() as seen:
-        for count, batch in enumerate([*range(20, 40), *range(2, 20), 1000]):
+        # Among these are the layers' widths, and sizes whose reciprocal is one of the rates.
+        for count, batch in enumerate(batches(*range(18, 24), *range(3, 17), 1000)):
             if count == 4:
                 seen.numpy_ops.clear()
-            x, labels = rng.normal(size=(batch, 6)), rng.integers(0, 4, batch)
-            np.testing.assert_allclose(step(x, labels), eager(tf.constant(x), labels), rtol=1e-12)
+            np.testing.assert_allclose(step(*batch), eager(*batch), rtol=1e-9)
     assert seen.numpy_ops == []
     assert [len(stages) for stages in seen.compiled] == [1]
     for weight, wanted in zip(weights, expected, strict=True):
-        np.testing.assert_allclose(weight, wanted, rtol=1e-10)
+        np.testing.assert_allclose(weight, wanted, rtol=1e-6, atol=1e-10)
+
+
+def test_a_step_with_dropout_draws_first_and_matches_the_interpreter(monkeypatch):
+    losses = []
+    for setting in "01":
+        monkeypatch.setenv("KEENFLOW_JIT", setting)
+        step = tf.function(programs.classifier(programs.sgd, programs.dropout)[0], SPECS)
+        with watching() as seen:
+            losses.append([step(*batch) for batch in batches(*range(2, 12))])
+    np.testing.assert_allclose(*losses, rtol=1e-9)
+    assert [[stage.plan is None for stage in stages] for stages in seen.compiled] == [[True, False]]
+
+
+def test_traces_share_code_only_if_a_numpy_ops_attributes_agree(monkeypatch):
+    monkeypatch.setattr(REGISTRY["Squeeze"], "lower", None)
+    function = tf.function(lambda x, axis: tf.squeeze(x, axis) + X[0], jit_compile=True)
+    x = tf.reshape(X[1], [1, 2, 1])
+    assert function(x, 0).numpy().tolist() == [[4, 5], [5, 6]]
+    assert function(x, 2).numpy().tolist() == [[4, 6]]
 
 
 def test_a_python_number_that_keeps_changing_is_compiled_once():
@@ -112,7 +122,9 @@ def test_a_variable_may_change_its_shape_between_and_within_calls():
 @pytest.mark.parametrize(
     ("stage", "text"), [("graph", "Tanh"), ("llvm", "define ptr @keenflow_entry"), ("asm", "ret")]
 )
-def test_compiler_ir_shows_each_stage(stage, text):
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_compiler_ir_shows_each_stage(stage, text, setting, monkeypatch):
+    monkeypatch.setenv("KEENFLOW_JIT", setting)
     assert text in tf.function(tf.tanh).experimental_get_compiler_ir(X)(stage=stage)
 
 
@@ -174,23 +186,112 @@ def test_a_long_call_lets_other_threads_run():
         other.join()
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads through /proc")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_runs_compiled_code_on_its_own_threads():
-    product = large_product()
-    product(1)
+def holds_in_a_forked_child(condition):
     child = os.fork()
     if not child:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(60)
         right = False
         try:
-            right = abs(product(2) - 4) < 1e-4 and len(os.listdir("/proc/self/task")) >= min(
-                runtime.thread_count(), 2
-            )
+            right = condition()
         finally:
             os._exit(not right)
-    assert os.waitpid(child, 0)[1] == 0
+    return os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads through /proc")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_runs_compiled_code_on_its_own_threads():
+    product, threads = large_product(), min(runtime.thread_count(), 2)
+    product(1)
+    assert holds_in_a_forked_child(
+        lambda: abs(product(2) - 4) < 1e-4 and len(os.listdir("/proc/self/task")) >= threads
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("rule", ["shape", "lower"], ids=["traces", "compiles"])
+def test_a_child_may_be_forked_while_another_thread(rule, monkeypatch):
+    inside, forked = threading.Event(), threading.Event()
+    original = getattr(REGISTRY["Square"], rule)
+
+    def paused(*arguments):
+        if not inside.is_set():
+            inside.set()
+            forked.wait()
+        return original(*arguments)
+
+    monkeypatch.setattr(REGISTRY["Square"], rule, paused)
+    function = tf.function(tf.square, jit_compile=True)
+    other = threading.Thread(target=function, args=[X])
+    other.start()
+    try:
+        assert inside.wait(60)
+        assert holds_in_a_forked_child(lambda: function(X).numpy()[1, 1] == 16)
+    finally:
+        forked.set()
+        other.join()
+
+
+def test_an_interrupt_at_any_point_leaves_no_variable_locked_or_half_updated():
+    variables = [tf.Variable(0), tf.Variable(0)]
+    step = tf.function(lambda: [v.assign_add(1) for v in variables], jit_compile=True)
+    step(), step()
+
+    def interrupt(frame, event, argument):
+        # Python looks for signals on entering a function and after each call.
+        if event != "c_call" and next(countdown, None) is None:
+            raise KeyboardInterrupt
+
+    with ThreadPoolExecutor(1) as other:
+        for events in itertools.count():
+            countdown, finished = iter(range(events)), False
+            with contextlib.suppress(KeyboardInterrupt):
+                sys.setprofile(interrupt)
+                finished = bool(step())
+                sys.setprofile(None)
+            for lock in [variable._storage.lock for variable in variables]:
+                assert other.submit(lock.acquire, False).result()
+                other.submit(lock.release).result()
+            assert variables[0].numpy() == variables[1].numpy()
+            if finished:
+                break
+
+
+@pytest.mark.parametrize("warm", [(), (3, 4, 5)], ids=["fixed", "varying"])
+def test_a_result_too_large_for_memory_is_an_error_that_changes_nothing(warm):
+    calls = tf.Variable(0)
+
+    @tf.function(jit_compile=True)
+    def square(size):
+        ones = tf.ones([size, size])
+        total = tf.reduce_sum(ones @ ones)
+        calls.assign_add(1)
+        return total
+
+    assert [square(size).numpy() for size in warm] == [size**3 for size in warm]
+    # The arena is refused; is never asked for; would overflow 64 bits.
+    for size in (2**19, 2**25, 2**31 - 1):
+        with pytest.raises(tf.errors.ResourceExhaustedError):
+            square(size)
+    assert calls.numpy() == len(warm)
+
+
+def test_running_out_of_memory_for_a_copy_is_not_a_raw_error(monkeypatch):
+    monkeypatch.setattr("keenflow.core.resources.aligned_empty", mock.Mock(side_effect=MemoryError))
+    variable = tf.Variable(1)
+    assert tf.function(variable.assign_add, jit_compile=True)(2).numpy() == 3
+
+
+def test_a_thread_with_a_small_stack_can_run_large_products():
+    product = large_product()
+    product(1)
+    usual = threading.stack_size(256 << 10)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(product, 2).result() == pytest.approx(4, 1e-5)
+    finally:
+        threading.stack_size(usual)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import keenflow as tf
 from keenflow.graph import interpreter
 from keenflow.jit import executable, staging
-from keenflow.jit.cpu import llvm
+from keenflow.jit.cpu import llvm, runtime
 
 _OLDER_PROCESSORS = {
     "avx2": llvm.Target("haswell", "+avx,+avx2,+fma"),
@@ -32,11 +32,15 @@ def compiling_for(name):
     return mock.patch.object(llvm, "host", return_value=targets()[name])
 
 
+def on_threads(count):
+    return mock.patch.object(runtime, "thread_count", return_value=count)
+
+
 @contextmanager
 def watching():
     """Collects each compilation's stages, and the name of each op that a function runs on NumPy."""
     seen = SimpleNamespace(compiled=[], numpy_ops=[])
-    run_kernel = executable.run_kernel
+    run_kernel = interpreter.run_kernel
 
     def stage(*arguments):
         staged = staging.stage(*arguments)
@@ -49,7 +53,6 @@ def watching():
 
     with (
         mock.patch.object(executable, "stage", stage),
-        mock.patch.object(executable, "run_kernel", kernel),
         mock.patch.object(interpreter, "run_kernel", kernel),
     ):
         yield seen

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import keenflow as tf
-from tests.jit.observing import plan_of, watching
+from tests.jit.observing import on_threads, plan_of, watching
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -112,6 +112,39 @@ def test_a_large_step_on_several_threads_matches_the_mathematics(batch, width):
     np.testing.assert_allclose(variables, [first, second], atol=1e-12)
 
 
+@pytest.mark.parametrize("threads", [2, 3, 8])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        [(batch, 515, 128) for batch in (30, 33, 37, 2, 3, 300)],
+        [(batch, 128, 160) for batch in (600, 601, 1027, 2, 7, 9, 130)],
+        [(8, 700, 64), (9, 801, 65), (10, 1027, 96), (2, 2, 2), (3, 7, 33), (70, 2999, 17)],
+    ],
+    ids=["deep", "streamed", "all_vary"],
+)
+def test_split_products_are_exact_at_every_size_on_any_number_of_threads(sizes, dtype, threads):
+    rng = np.random.default_rng(0)
+    weights = tf.Variable(np.zeros(1, dtype), shape=tf.TensorShape(None))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None], dtype)], jit_compile=True)
+    def step(x):
+        signs = tf.sign(x @ weights)
+        weights.assign_sub(tf.matmul(x, signs, transpose_a=True))
+        return tf.reduce_sum(signs, 0), tf.matmul(x[2:], signs[2:] + 1, transpose_a=True)
+
+    for batch, depth, width in sizes:
+        x, start = (rng.integers(-2, 3, s).astype(dtype) for s in [(batch, depth), (depth, width)])
+        weights.assign(start)
+        with on_threads(threads), watching() as seen:
+            sums, product = step(x)
+        assert seen.numpy_ops == []
+        signs = np.sign(x @ start)
+        np.testing.assert_array_equal(weights, start - x.T @ signs)
+        np.testing.assert_array_equal(sums, signs.sum(0))
+        np.testing.assert_array_equal(product, x[2:].T @ (signs[2:] + 1))
+
+
 def test_a_failed_check_keeps_the_effects_before_it_and_none_after():
     before, after = tf.Variable(0), tf.Variable(0)
 
@@ -163,6 +196,18 @@ def test_inputs_that_are_not_contiguous_run_natively():
         for _ in range(2):
             np.testing.assert_array_equal(function(tf.transpose(X)), X.T + 1)
     assert seen.numpy_ops == []
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_turns_of_an_unrolled_loop_share_their_code(dtype):
+    def loop(x):
+        for turn in range(300):
+            x = x[::-1] + (turn + 0.5)
+        return x
+
+    function, x = tf.function(loop, jit_compile=True), X.astype(dtype)
+    np.testing.assert_array_equal(function(x), x + 300**2 / 2, strict=True)
+    assert function.experimental_get_compiler_ir(x)(stage="llvm").count("@elementwise.") < 310
 
 
 def test_a_very_long_chain_compiles():

@@ -1,6 +1,5 @@
 """Calls a graph on tensors: inlined in a trace, as one op on a tape, or simply run."""
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from keenflow.core.op import Forward, Saved
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array, EagerTensor, Tensor, wrap
 from keenflow.function.compiling import Compiler
+from keenflow.function.locks import new_lock
 from keenflow.function.program import Program
 from keenflow.graph.ir import Graph, Value
 from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
@@ -28,7 +28,7 @@ class GraphFunction:
         self.output_dtypes = [value.dtype for value in graph.outputs]
         self._program: Program | None = None
         self._taped: dict[tuple[int, ...], _TapedCall] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     @property
     def program(self) -> Program:
@@ -100,7 +100,7 @@ class _TapedCall:
         self._tracer = tracer = Tracer(f"{graph.name}_forward")
         self._tape = tape = Recording(watches_variables=False)
         self._backward: dict[Any, _Backward] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
         count = len(graph.inputs) - len(callee.captures)
         self._passed = sorted({*range(count), *tracked})

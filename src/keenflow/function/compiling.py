@@ -1,7 +1,6 @@
 """When to compile, and which machine code the traces of one function share."""
 
 import os
-import threading
 import warnings
 import weakref
 from collections import Counter
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from keenflow.core import debug, errors
 from keenflow.core.tensor import Array
+from keenflow.function.locks import new_lock
 from keenflow.graph.ir import Graph
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Family:
     """The compiled versions of one graph structure, for arrays of given ranks."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._versions: list[tuple[Pattern, Executable]] = []
         self._calls: Counter[Signature] = Counter()
         self._rejected: set[Signature] = set()

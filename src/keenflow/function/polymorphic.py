@@ -14,6 +14,7 @@ from keenflow.function.cache import TraceCache
 from keenflow.function.compiling import Compiler
 from keenflow.function.concrete import ConcreteFunction, refuse_specs
 from keenflow.function.guards import MISS
+from keenflow.function.locks import new_lock
 from keenflow.function.signature import (
     Arguments,
     CallType,
@@ -92,8 +93,8 @@ class Function:
         self._cache = TraceCache()
         self._compiler = Compiler(options.jit_compile)
         self._methods: dict[int, Function] = {}
-        self._lock = threading.RLock()
-        self._in_progress: set[CallType] = set()
+        self._lock = new_lock()
+        self._in_progress: set[tuple[threading.Thread, CallType]] = set()
         self._trace_count = 0
         self._has_traced = False
         if options.input_signature is not None and not _is_defined_in_class(python_function):
@@ -205,7 +206,9 @@ class Function:
         self, arguments: Arguments, call_type: CallType, leaves: Sequence[Any]
     ) -> ConcreteFunction:
         name = self._signature.name
-        if call_type in self._in_progress:
+        # With its thread, since a forked child inherits the traces that other threads had begun.
+        begun = threading.current_thread(), call_type
+        if begun in self._in_progress:
             raise RecursionError(
                 f"The tf.function {name} calls itself with arguments of the same types, so its "
                 "trace would never end. Recursion may depend only on Python values and shapes."
@@ -230,14 +233,14 @@ class Function:
                 on_variable,
             )
 
-        self._in_progress.add(call_type)
         try:
+            self._in_progress.add(begun)
             traced = trace(refuse_variable if self._has_traced else lambda: created.append(True))
             # Tracing again proves that the variables were kept, and leaves their set-up out.
             if created:
                 traced = trace(refuse_variable)
         finally:
-            self._in_progress.discard(call_type)
+            self._in_progress.discard(begun)
         self._has_traced = True
         return traced
 

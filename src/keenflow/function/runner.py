@@ -32,7 +32,8 @@ class Runner:
     """
 
     def __init__(self, graph: Graph, compiler: compiling.Compiler) -> None:
-        self.graph = graph
+        self._shown = graph
+        self.graph = graph = patterns.unshare_constants(graph)
         self.run: Run = _decline
         self._compiler = compiler
         self._interpreter = Interpreter(graph)
@@ -64,7 +65,7 @@ class Runner:
                 return None
             if len(self._bindings) >= _BINDINGS_KEPT:
                 self._bindings.clear()
-            binding = found[0].bind(self.graph, found[1])
+            binding = found[0].bind(self._interpreter, found[1])
             entry = self._bindings[key] = binding, binding.direct or _checked(binding, arrays)
         if self._has_short_way:
             self.run = entry[1]
@@ -80,14 +81,14 @@ class Runner:
     def compiler_ir(self, arrays: Sequence[Array], stage: str) -> str:
         """The graph, or the code that a call on these arrays runs once it is compiled."""
         if stage == "graph":
-            return render(self.graph)
+            return render(self._shown)
         if stage not in ("llvm", "asm"):
             raise ValueError(f"Unknown stage {stage!r}: keenflow has 'graph', 'llvm' and 'asm'.")
         found = self._find(patterns.contents(self.graph, arrays), now=True)
         if found is None:
             raise ValueError(
                 f"{self.graph.name} has no machine code for these arguments, since an op rejects "
-                "their shapes. Call it to see the error."
+                "their shapes or a result is too large. Call it to see the error."
             )
         return found[0].llvm_ir() if stage == "llvm" else found[0].assembly()
 

@@ -1,6 +1,6 @@
 """Runs a graph node by node on NumPy kernels. It is the reference for the compilers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keenflow.core.dispatch import run_kernel
@@ -18,49 +18,56 @@ class _Step(NamedTuple):
     input_dtypes: list[DType]
     output_dtypes: list[DType]
     reads: list[int]
-    writes: slice
-    frees: list[int]
+    writes: list[int]
 
 
 class Interpreter:
-    """Holds no state of a run, so several threads may call it at once."""
+    """Holds no state of a run, so several threads may call it at once.
+
+    A run keeps its arrays in a list, numbered by `Graph.slots`.
+    """
 
     def __init__(self, graph: Graph) -> None:
-        values = [*graph.inputs, *graph.constants]
-        self._initial: list[Any] = list(graph.constants.values())
-        places = {value: place for place, value in enumerate(values)}
-        self._steps: list[_Step] = []
-        last_uses: dict[int, _Step] = {}
-        for node in graph.nodes:
-            reads = [places[value] for value in node.inputs]
-            writes = range(len(values), len(values) + len(node.outputs))
-            values += node.outputs
-            places.update(zip(node.outputs, writes, strict=True))
-            step = _Step(
+        self.graph = graph
+        slots = graph.slots()
+        self._steps = [
+            _Step(
                 node.op,
                 node.attrs,
                 [value.dtype for value in node.inputs],
                 [value.dtype for value in node.outputs],
-                reads,
-                slice(writes.start, writes.stop),
-                [],
+                [slots[value] for value in node.inputs],
+                [slots[value] for value in node.outputs],
             )
-            self._steps.append(step)
-            last_uses.update(dict.fromkeys([*reads, *writes], step))
+            for node in graph.nodes
+        ]
+        self._initial: list[Any] = list(graph.constants.values())
         self._initial += [None] * sum(len(node.outputs) for node in graph.nodes)
-        self._input_count = len(graph.inputs)
-        self._results = [places[value] for value in graph.outputs]
-        for place in last_uses.keys() - set(self._results):
-            last_uses[place].frees.append(place)
+        self._results = [slots[value] for value in graph.outputs]
+        self._frees = last_uses([step.reads + step.writes for step in self._steps], self._results)
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        if len(arrays) != self._input_count:
-            raise TypeError(f"The graph takes {self._input_count} inputs, not {len(arrays)}")
-        held = [*arrays, *self._initial]
-        for op, attrs, input_dtypes, output_dtypes, reads, writes, frees in self._steps:
-            held[writes] = run_kernel(
-                op, [held[place] for place in reads], attrs, input_dtypes, output_dtypes
-            )
-            for place in frees:
-                held[place] = None
-        return [held[place] for place in self._results]
+        if len(arrays) != len(self.graph.inputs):
+            raise TypeError(f"The graph takes {len(self.graph.inputs)} inputs, not {len(arrays)}")
+        slots = [*arrays, *self._initial]
+        for position, frees in enumerate(self._frees):
+            self.run_node(position, slots)
+            for slot in frees:
+                slots[slot] = None
+        return [slots[slot] for slot in self._results]
+
+    def run_node(self, position: int, slots: list[Any]) -> None:
+        op, attrs, input_dtypes, output_dtypes, reads, writes = self._steps[position]
+        arrays = [slots[slot] for slot in reads]
+        results = run_kernel(op, arrays, attrs, input_dtypes, output_dtypes)
+        for slot, result in zip(writes, results, strict=True):
+            slots[slot] = result
+
+
+def last_uses(uses: Sequence[Iterable[int]], kept: Iterable[int]) -> list[list[int]]:
+    """For each step, those of the slots it uses that no later step does and that are not kept."""
+    last = {slot: step for step, slots in enumerate(uses) for slot in slots}
+    frees: list[list[int]] = [[] for _ in uses]
+    for slot in last.keys() - set(kept):
+        frees[last[slot]].append(slot)
+    return frees

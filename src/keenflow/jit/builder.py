@@ -1,6 +1,5 @@
 """The `Builder` that ops lower themselves with. Equal terms are made once."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeVar
@@ -12,44 +11,17 @@ from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, NotLowered
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
-from keenflow.jit.extents import Extent, hint, key, keys, same
+from keenflow.jit import contraction
+from keenflow.jit.extents import Extent, key, keys, same
 from keenflow.jit.known import KnownIntegers
-from keenflow.jit.terms import (
-    Assemble,
-    Input,
-    Map,
-    MatMul,
-    Ramp,
-    Reduce,
-    Splat,
-    Term,
-    View,
-    row_major,
-    window,
-)
+from keenflow.jit.terms import Assemble, Input, Map, Ramp, Splat, Term, View, row_major, window
 
 NATIVE_DTYPES = dtypes.INTEGERS | {dtypes.float32, dtypes.float64, dtypes.bool}
 
 _COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
-# A fixed count, so that a sum has the same bits on any number of threads.
-_PIECES = 8
-_SPLIT_REDUCTIONS_FROM = 1 << 13
-_SPLIT_PRODUCTS_FROM = 1 << 18
-_SHALLOWEST_PIECE = 64
 _MULTIPLIED_POWERS = 8
 
 T = TypeVar("T", bound=Term)
-
-
-def identity_of(combiner: Combiner, dtype: DType) -> Any:
-    if combiner in ("add", "mul"):
-        return int(combiner == "mul")
-    if dtype.is_bool:
-        return combiner == "min"
-    if dtype.is_floating:
-        return math.inf if combiner == "min" else -math.inf
-    limits = np.iinfo(dtype._numpy)
-    return limits.max if combiner == "min" else limits.min
 
 
 def _primitive(name: str) -> Callable[..., Term]:
@@ -67,11 +39,12 @@ class TermBuilder:
 
     def __init__(self, store: Callable[[Array, DType], int], threads: int) -> None:
         self._store = store
-        self._threads = threads
+        self.threads = threads
         self._made: dict[Any, Any] = {}
+        self._stored: dict[int, Term] = {}
         self.known = KnownIntegers()
 
-    def _make(
+    def make(
         self, kind: type[T], dtype: DType, shape: Sequence[Size], *args: Term, **fields: Any
     ) -> T:
         if kind is not Input and not NATIVE_DTYPES.issuperset((dtype, *(a.dtype for a in args))):
@@ -87,25 +60,27 @@ class TermBuilder:
     # Values
 
     def input(self, slot: int, dtype: DType, shape: Sequence[Size]) -> Input:
-        return self._make(Input, dtype, shape, slot=slot)
+        return self.make(Input, dtype, shape, slot=slot)
 
     def constant(self, array: Array, dtype: DType) -> Term:
         term: Term
         if dtype in NATIVE_DTYPES and array.tobytes() == array.ravel()[:1].tobytes() * array.size:
             term = self.splat(array.flat[0] if array.size else 0, dtype, array.shape)
         else:
-            term = self.input(self._store(array, dtype), dtype, array.shape)
+            if id(array) not in self._stored:
+                self._stored[id(array)] = self.input(self._store(array, dtype), dtype, array.shape)
+            term = self._stored[id(array)]
         term.constant = array
         self.known.notice(term)
         return term
 
     def splat(self, value: Any, dtype: DType, shape: Sequence[Size] = ()) -> Term:
         if isinstance(value, Extent):
-            return self._make(Splat, dtype, shape, value=value)
+            return self.make(Splat, dtype, shape, value=value)
         with np.errstate(all="ignore"):
             number = np.asarray(value).astype(dtype._numpy)[()]
         # Floats stay NumPy scalars, whose bytes tell -0.0 from 0.0.
-        return self._make(Splat, dtype, shape, value=number if dtype.is_floating else number.item())
+        return self.make(Splat, dtype, shape, value=number if dtype.is_floating else number.item())
 
     def literal(self, values: Any, dtype: DType) -> Term:
         if isinstance(values, Extent):
@@ -117,7 +92,7 @@ class TermBuilder:
     def iota(self, shape: Sequence[Size], axis: int, dtype: DType) -> Term:
         counting = dtype if dtype in dtypes.INDICES else dtypes.int64
         strides = [int(index == axis % len(shape)) for index in range(len(shape))]
-        return self.cast(self._view(self._make(Ramp, counting, ()), shape, strides, 0), dtype)
+        return self.cast(self.view(self.make(Ramp, counting, ()), shape, strides, 0), dtype)
 
     def ints(self, x: Term) -> list[Size]:
         elements = self.known.elements(x)
@@ -141,13 +116,13 @@ class TermBuilder:
         repeats = zip(shape, *(window(arg)[1] for arg in args), strict=True)
         core = [1 if all(same(s, 0) for s in strides) else size for size, *strides in repeats]
         if keys(core) == keys(shape) or any(same(size, 0) for size in shape):
-            return self._make(Map, dtype, shape, *args, primitive=primitive)
+            return self.make(Map, dtype, shape, *args, primitive=primitive)
         cores = [self.slice(arg, [0] * len(core), core, [1] * len(core)) for arg in args]
-        return self.broadcast(self._make(Map, dtype, core, *cores, primitive=primitive), shape)
+        return self.broadcast(self.make(Map, dtype, core, *cores, primitive=primitive), shape)
 
     def copy(self, x: Term) -> Term:
         """The elements of `x`, contiguous, in a term that owns them."""
-        return self._make(Map, x.dtype, x.shape, x, primitive="copy")
+        return self.make(Map, x.dtype, x.shape, x, primitive="copy")
 
     def cast(self, x: Term, dtype: DType) -> Term:
         if x.dtype is dtype:
@@ -181,108 +156,25 @@ class TermBuilder:
     def reduce(
         self, combiner: Combiner, x: Term, axes: Sequence[int], keep_dims: bool = False
     ) -> Term:
-        kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
-        long = tuple(axis for axis in sorted(axes) if not same(x.shape[axis], 1))
-        fields: dict[str, Any] = {"combiner": combiner, "axes": tuple(sorted(axes))}
-        if not long:
-            result = x
-        elif any(same(size, 0) for size in x.shape):
-            result = self.splat(identity_of(combiner, x.dtype), x.dtype, kept)
-        elif self._worth_splitting(x, long[0]):
-            parts = self._make(Reduce, x.dtype, [_PIECES, *kept], x, **fields, pieces=_PIECES)
-            result = self._make(
-                Reduce, x.dtype, kept, parts, combiner=combiner, axes=(0,), pieces=1
-            )
-        else:
-            result = self._make(Reduce, x.dtype, kept, x, **fields, pieces=1)
-        with_ones = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-        return self.reshape(result, with_ones if keep_dims else kept)
-
-    @staticmethod
-    def _worth_splitting(x: Term, axis: int) -> bool:
-        outermost = all(same(size, 1) for size in x.shape[:axis])
-        rows = hint(x.shape[axis])
-        return outermost and hint(x.size) >= _SPLIT_REDUCTIONS_FROM and rows >= 8 * _PIECES
+        return contraction.reduce(self, combiner, x, axes, keep_dims)
 
     def matmul(self, a: Term, b: Term) -> Term:
-        batch: Any = shapes.broadcast(a.shape[:-2], b.shape[:-2])
-        (rows, depth), columns = a.shape[-2:], b.shape[-1]
-        shape = (*batch, rows, columns)
-        if any(same(size, 0) for size in (*shape, depth)):
-            return self.splat(0, a.dtype, shape)
-        if same(depth, 1):
-            return a * b
-        if same(columns, 1):
-            # One column would leave all lanes of a register tile but one idle.
-            if same(window(a)[1][-2], 1):
-                sums = self.reduce("add", self._flipped(a) * b, [len(shape) - 2])
-                return self.reshape(sums, shape)
-            return self.reduce("add", a * self._flipped(b), [len(shape) - 1], True)
-        a = self.broadcast(self._in_memory(a), (*batch, rows, depth))
-        b = self.broadcast(self._in_memory(b), (*batch, depth, columns))
-        pieces = 1 if batch else self._depth_pieces(a, b)
-        if pieces > 1:
-            return self._split_product(a, b, pieces)
-        return self._make(MatMul, a.dtype, shape, a, b)
-
-    def _depth_pieces(self, a: Term, b: Term) -> int:
-        """Into how many parts the threads should cut the depth of a product with few rows.
-
-        If they divided the rows, each would read all of `b`, which the others may have just
-        written. Between cores, that costs more than adding up a few small partial products.
-        """
-        rows, depth, columns = map(hint, (*a.shape, b.shape[1]))
-        a_runs_down = same(window(a)[1][0], 1)
-        if not same(window(b)[1][1], 1) or rows * depth * columns < _SPLIT_PRODUCTS_FROM:
-            return 1
-        return min(self._threads, depth // max(_SHALLOWEST_PIECE, rows * (1 if a_runs_down else 2)))
-
-    def _split_product(self, a: Term, b: Term, pieces: int) -> Term:
-        (rows, depth), columns = a.shape, b.shape[1]
-        step, rest = depth // pieces, depth % pieces
-        (a_base, (a_row, a_step), a_start), (b_base, (b_step, b_column), b_start) = map(
-            window, (a, b)
-        )
-        a_parts = self._view(a_base, (pieces, rows, step), (step * a_step, a_row, a_step), a_start)
-        b_parts = self._view(
-            b_base, (pieces, step, columns), (step * b_step, b_step, b_column), b_start
-        )
-        partial = self._make(MatMul, a.dtype, (pieces, rows, columns), a_parts, b_parts)
-        terms = [
-            self._view(partial, (rows, columns), (columns, 1), piece * rows * columns)
-            for piece in range(pieces)
-        ]
-        if not same(rest, 0):
-            a_rest = self.slice(a, (0, depth - rest), (rows, rest), (1, 1))
-            b_rest = self.slice(b, (depth - rest, 0), (rest, columns), (1, 1))
-            unsplit = self._make(MatMul, a.dtype, (rows, columns), a_rest, b_rest)
-            terms.append(a_rest * b_rest if same(rest, 1) else unsplit)
-        return reduce(Term.__add__, terms)
-
-    def _flipped(self, x: Term) -> Term:
-        rank = len(x.shape)
-        return self.transpose(x, [*range(rank - 2), rank - 1, rank - 2])
-
-    def _in_memory(self, x: Term) -> Term:
-        """`x` with elements that have an address, as a product's operands must."""
-        if isinstance(x, Splat):
-            return self.broadcast(self.copy(self._view(x, (), (), 0)), x.shape)
-        return self.copy(x) if isinstance(window(x)[0], Ramp) else x
+        return contraction.matmul(self, a, b)
 
     # Movement
 
-    def _view(
+    def view(
         self, base: Term, shape: Sequence[Size], strides: Sequence[Size], offset: Size
     ) -> Term:
         if isinstance(base, Splat):
-            return self._make(Splat, base.dtype, shape, value=base.value)
+            return self.make(Splat, base.dtype, shape, value=base.value)
         if any(same(size, 0) for size in shape):
             return self.splat(0, base.dtype, shape)
         strides = _without_ones(shape, strides)
         whole = keys(shape) == keys(base.shape) and _is_contiguous(shape, strides)
         if whole and same(offset, 0) and not isinstance(base, Ramp):
             return base
-        return self._make(View, base.dtype, shape, base, strides=strides, offset=offset)
+        return self.make(View, base.dtype, shape, base, strides=strides, offset=offset)
 
     def reshape(self, x: Term, shape: Sequence[Size]) -> Term:
         base, strides, offset = window(x)
@@ -296,12 +188,12 @@ class TermBuilder:
             if not _is_contiguous(x.shape, strides):
                 base, offset = self.copy(x), 0
             strides = row_major(shape)
-        return self._view(base, shape, strides, offset)
+        return self.view(base, shape, strides, offset)
 
     def transpose(self, x: Term, permutation: Sequence[int]) -> Term:
         base, strides, offset = window(x)
         shape = [x.shape[axis] for axis in permutation]
-        return self._view(base, shape, [strides[axis] for axis in permutation], offset)
+        return self.view(base, shape, [strides[axis] for axis in permutation], offset)
 
     def broadcast(self, x: Term, shape: Sequence[Size]) -> Term:
         if keys(shape) == keys(x.shape):
@@ -310,20 +202,20 @@ class TermBuilder:
         added = len(shape) - len(x.shape)
         pairs = zip(x.shape, shape[added:], strides, strict=True)
         kept = [stride if size == wanted else 0 for size, wanted, stride in pairs]
-        return self._view(base, shape, [0] * added + kept, offset)
+        return self.view(base, shape, [0] * added + kept, offset)
 
     def slice(
         self, x: Term, starts: Sequence[Size], sizes: Sequence[Size], steps: Sequence[int]
     ) -> Term:
         base, strides, offset = window(x)
         strides, start = _narrowed(strides, starts, steps)
-        return self._view(base, sizes, strides, offset + start)
+        return self.view(base, sizes, strides, offset + start)
 
     def embed(
         self, x: Term, shape: Sequence[Size], starts: Sequence[Size], steps: Sequence[int]
     ) -> Term:
         places = ((row_major(shape), 0), _narrowed(row_major(shape), starts, steps))
-        return self._make(Assemble, x.dtype, shape, self.splat(0, x.dtype, shape), x, places=places)
+        return self.make(Assemble, x.dtype, shape, self.splat(0, x.dtype, shape), x, places=places)
 
     def concat(self, parts: Sequence[Term], axis: int) -> Term:
         shape = list(parts[0].shape)
@@ -332,7 +224,7 @@ class TermBuilder:
         for part in parts:
             places.append((strides, start * strides[axis]))
             start += part.shape[axis]
-        return self._make(Assemble, parts[0].dtype, shape, *parts, places=tuple(places))
+        return self.make(Assemble, parts[0].dtype, shape, *parts, places=tuple(places))
 
 
 def _narrowed(

@@ -3,15 +3,15 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 
 from keenflow.core import debug
-from keenflow.core.dispatch import run_kernel
 from keenflow.core.tensor import Array
-from keenflow.graph.ir import Graph, Node
+from keenflow.graph.interpreter import Interpreter, last_uses
+from keenflow.graph.ir import Graph
 from keenflow.jit import extents
 from keenflow.jit.cpu import entry, llvm, runtime
 from keenflow.jit.patterns import Source
@@ -19,7 +19,8 @@ from keenflow.jit.staging import Stage, stage
 
 Run = Callable[..., Sequence[Array] | None]
 
-_by_rank = attrgetter("rank")
+_by_rank, _lock = attrgetter("rank"), attrgetter("lock")
+_acquire, _release = methodcaller("acquire"), methodcaller("release")
 
 
 class Executable:
@@ -40,6 +41,9 @@ class Executable:
                 cached.append(from_cache)
             self._natives.append(native)
         stages = self._staged.stages
+        slots = graph.slots()
+        self._outputs = [slots[value] for value in graph.outputs]
+        self._frees = _frees(graph, stages, self._outputs)
         kernels = sum(len(each.plan.kernels) for each in stages if each.plan)
         debug.log(
             1,
@@ -64,9 +68,9 @@ class Executable:
     def assembly(self) -> str:
         return "\n".join(llvm.assembly(ir, self._target) for ir in self._modules() if ir)
 
-    def bind(self, graph: Graph, symbols: Sequence[int]) -> "Binding":
+    def bind(self, interpreter: Interpreter, symbols: Sequence[int]) -> "Binding":
         """This code for one graph's constants and one set of values of the symbols."""
-        staged = self._staged
+        staged, graph = self._staged, interpreter.graph
         slots: list[Any] = [None] * len(graph.inputs) + list(graph.constants.values())
         slots += [None] * (staged.slot_count - len(slots))
         for slot, (elements, dtype) in staged.preset.items():
@@ -78,7 +82,22 @@ class Executable:
         if symbols:
             sizes = np.array(symbols, np.int64)
             natives = [native and functools.partial(native, sizes) for native in natives]
-        return Binding(graph, staged.stages, natives, slots)
+        steps = list(zip(staged.stages, natives, self._frees, strict=True))
+        return Binding(interpreter, steps, slots, self._outputs)
+
+
+def _frees(graph: Graph, stages: Sequence[Stage], outputs: list[int]) -> list[list[int]]:
+    """The arrays to let go of after each stage. A declined call's nodes may read any of them."""
+    slots = graph.slots()
+    uses = []
+    filled: set[int] = set()
+    for each in stages:
+        nodes = [graph.nodes[position] for position in each.nodes]
+        uses.append([slots[value] for node in nodes for value in node.inputs])
+        if each.plan is None:
+            filled.update(slots[value] for node in nodes for value in node.outputs)
+        filled.update(each.results, (slot for slot, _ in each.aliases))
+    return [[slot for slot in dead if slot in filled] for dead in last_uses(uses, outputs)]
 
 
 class Binding:
@@ -86,25 +105,15 @@ class Binding:
 
     def __init__(
         self,
-        graph: Graph,
-        stages: Sequence[Stage],
-        natives: Sequence[entry.Native | None],
+        interpreter: Interpreter,
+        steps: Sequence[tuple[Stage, entry.Native | None, list[int]]],
         slots: list[Any],
+        outputs: list[int],
     ) -> None:
-        places = graph.slots()
-        self._graph, self._places = graph, places
-        self._presets = slots[len(graph.inputs) :]
-        self._outputs = [places[value] for value in graph.outputs]
-        last_reader = {
-            places[value]: step
-            for step, each in enumerate(stages[:-1] if len(stages) == 1 else stages)
-            for position in each.nodes
-            for value in graph.nodes[position].inputs
-        }
-        frees: list[list[int]] = [[] for _ in stages]
-        for slot in last_reader.keys() - set(self._outputs):
-            frees[last_reader[slot]].append(slot)
-        self._steps = list(zip(stages, natives, frees, strict=True))
+        self._interpreter = interpreter
+        self._steps = steps
+        self._presets = slots[len(interpreter.graph.inputs) :]
+        self._outputs = outputs
         self.direct = self._direct(slots)
 
     def _direct(self, slots: list[Any]) -> Run | None:
@@ -112,7 +121,7 @@ class Binding:
         if len(self._steps) != 1:
             return None
         ((only, native, _),) = self._steps
-        inputs = list(range(len(self._graph.inputs)))
+        inputs = list(range(len(self._interpreter.graph.inputs)))
         extras = only.arguments[: len(only.arguments) - len(inputs)]
         if native is None or only.variables or only.results != self._outputs:
             return None
@@ -127,21 +136,10 @@ class Binding:
             if each.plan is None or not _run_segment(each, native, slots):
                 # After a native call that declined, the kernels raise the error in its place.
                 for position in each.nodes:
-                    self._run_node(self._graph.nodes[position], slots)
+                    self._interpreter.run_node(position, slots)
             for slot in frees:
                 slots[slot] = None
         return [slots[slot] for slot in self._outputs]
-
-    def _run_node(self, node: Node, slots: list[Any]) -> None:
-        results = run_kernel(
-            node.op,
-            [slots[self._places[value]] for value in node.inputs],
-            node.attrs,
-            [value.dtype for value in node.inputs],
-            [value.dtype for value in node.outputs],
-        )
-        for value, result in zip(node.outputs, results, strict=True):
-            slots[self._places[value]] = result
 
 
 def _dense(array: Array) -> Array:
@@ -157,19 +155,23 @@ def _run_segment(segment: Stage, native: entry.Native | None, slots: list[Any]) 
         else:
             slots[array] = slots[handle].item().read()
     if native is not None:
-        locks = []
+        # Ctrl-C can strike after any call that Python code makes. So one call into C takes the
+        # locks and lists them, and one more releases them.
+        locks: list[Any] = []
+        releases = map(_release, locks)
         try:
-            for storage in sorted(written, key=_by_rank):
-                storage.lock.acquire()
-                locks.append(storage.lock)
-                slots[written[storage]] = storage.own()
+            if written:
+                locks.extend(filter(_acquire, map(_lock, sorted(written, key=_by_rank))))
+                for storage, array in written.items():
+                    slots[array] = storage.own()
             arguments = [slots[slot] for slot in segment.arguments]
             results = native(*arguments)
             if results is None:
                 results = native(*map(_dense, arguments))
+        except MemoryError:
+            results = None
         finally:
-            for lock in locks:
-                lock.release()
+            any(releases)
         if results is None:
             return False
         for slot, result in zip(segment.results, results, strict=True):

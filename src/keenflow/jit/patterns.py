@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
+from keenflow.core.op import Effect
 from keenflow.core.shapes import Size, is_index_list
 from keenflow.core.tensor import Array
-from keenflow.graph.ir import Graph
+from keenflow.graph.ir import Graph, Node, Value
 from keenflow.jit.extents import SMALLEST, Scope, objects
 
 Signature = tuple[int | bytes, ...]
@@ -31,8 +32,30 @@ class Source(NamedTuple):
     elements: Array | None = None
 
 
+def unshare_constants(graph: Graph) -> Graph:
+    """The graph with a constant of its own for each use of a small one, in the order of use.
+
+    Two constants may be equal by chance in one trace, as a rate of 0.1 and the mean's factor are
+    for a batch of ten. That must not give the trace a structure of its own.
+    """
+    result = Graph(graph.name)
+
+    def own(value: Value) -> Value:
+        array = graph.constants.get(value)
+        if array is not None:
+            if array.size <= _MOST_CONSTANT_ELEMENTS:
+                value = Value(value.dtype, value.shape, value.value)
+            result.constants[value] = array
+        return value
+
+    result.inputs = graph.inputs
+    result.nodes = [Node(n.op, [*map(own, n.inputs)], n.attrs, n.outputs) for n in graph.nodes]
+    result.outputs = list(map(own, graph.outputs))
+    return result
+
+
 def structure_of(graph: Graph) -> Hashable:
-    """Equal for graphs that differ only in sizes, constants' elements and NumPy-only attrs."""
+    """Equal for graphs that differ only in sizes, constants' elements and random ops' seeds."""
     slots = graph.slots()
     constants = tuple(
         (value.dtype, array.shape if is_index_list(array) else array.ndim)
@@ -43,13 +66,19 @@ def structure_of(graph: Graph) -> Hashable:
             node.op,
             tuple(slots[value] for value in node.inputs),
             tuple(value.dtype for value in node.outputs),
-            # repr tells -0.0 from 0.0.
-            node.op.lower and tuple((name, a, repr(a)) for name, a in sorted(node.attrs.items())),
+            _attrs_key(node),
         )
         for node in graph.nodes
     )
     inputs = tuple(value.dtype for value in graph.inputs)
     return inputs, constants, nodes, tuple(slots[value] for value in graph.outputs)
+
+
+def _attrs_key(node: Node) -> Hashable:
+    if node.op.lower is None and Effect.RANDOM in node.op.effects:
+        return None
+    # repr tells -0.0 from 0.0.
+    return tuple((name, attr, repr(attr)) for name, attr in sorted(node.attrs.items()))
 
 
 def contents(graph: Graph, arrays: Sequence[Array]) -> list[Array]:

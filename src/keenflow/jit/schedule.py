@@ -33,7 +33,7 @@ def plan(
     computed = [_owning(term) for term in results]
     if len(set(computed)) < len(computed):
         computed = [_copy(term) for term in results]
-    verdicts = [_owning(term) for term in checks]
+    verdicts = dict.fromkeys(map(_owning, checks))
     updates = {variable: _copy(value) for variable, value in writes.items()}
     groups = fuse([*verdicts, *computed, *updates.values()])
     homes = {head: group for group in groups for head in group.heads}
@@ -59,9 +59,8 @@ def plan(
 
     for group in _in_order(groups):
         result.kernels += _kernels(group, buffers)
-        for verdict in verdicts if group in gates else ():
-            if homes[verdict] is group:
-                result.kernels.append(Kernel((0,), [], [], verdict=buffers[verdict]))
+        checked = [head for head in group.heads if head in verdicts]
+        result.kernels += [Kernel((0,), [], [], verdict=buffers[head]) for head in checked]
     for variable, update in deferred:
         result.kernels.append(_move(update, _access(variable, buffers), buffers))
     result.kernels = [

@@ -13,7 +13,7 @@ from keenflow.core.dispatch import run_kernel
 from keenflow.core.dtypes import DType
 from keenflow.core.lowering import NotLowered
 from keenflow.core.op import Effect
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.jit import schedule
@@ -23,6 +23,9 @@ from keenflow.jit.patterns import Source
 from keenflow.jit.terms import Input, Term, reachable
 
 _MOST_FOLDED_ELEMENTS = 1024
+# Up to here, no offset or arena size can overflow 64 bits. It also keeps fused code from
+# labouring for hours through an array that NumPy would have refused to allocate.
+_MOST_ELEMENTS = 1 << 38
 
 
 class Held(NamedTuple):
@@ -55,7 +58,7 @@ class Staged(NamedTuple):
 
 
 def stage(graph: Graph, sources: Sequence[Source], threads: int) -> Staged:
-    """Raises an op's error if its shape rule rejects these sources."""
+    """Raises an op's error if its shape rule rejects these sources, or its result is too large."""
     stager = _Stager(graph, sources, threads)
     try:
         return stager.run()
@@ -157,7 +160,10 @@ class _Stager(TermBuilder):
             operands = [self._operand(value) for value in node.inputs]
             results = node.op.shape(*operands, **node.attrs)
             output_shapes = [results] if node.op.single_output else results
-            terms = self._folded(node, output_shapes) or self._lowered(node)
+            counts = list(map(shapes.element_count, output_shapes))
+            if any(count is not None and count > _MOST_ELEMENTS for count in counts):
+                raise errors.ResourceExhaustedError(None, None, f"{node.op.name} is too large")
+            terms = self._folded(node, counts) or self._lowered(node)
             if terms is None:
                 self._add_kernel_stage(position, node, output_shapes)
             else:
@@ -171,9 +177,8 @@ class _Stager(TermBuilder):
         term = self.terms[value]
         return _Operand(value.dtype, term, self.held[term].shape if term in self.held else None)
 
-    def _folded(self, node: Node, output_shapes: Sequence[Shape]) -> list[Term] | None:
+    def _folded(self, node: Node, counts: Sequence[Size]) -> list[Term] | None:
         arrays: list[Any] = [term and term.constant for term in map(self.terms.get, node.inputs)]
-        counts = list(map(shapes.element_count, output_shapes))
         if node.op.effects or any(array is None for array in arrays):
             return None
         if not all(isinstance(n, int) and n <= _MOST_FOLDED_ELEMENTS for n in counts):

@@ -146,6 +146,9 @@ class Function:
     def size(self, size: Size) -> Index:
         return extents.at(size, self.symbols)
 
+    def load_symbols(self, values: Value, count: Index) -> None:
+        self.symbols = [self.load_word("i64", values, index) for index in range(count)]
+
     def call(self, returns: str, callee: str, *arguments: Any) -> Any:
         """Calls a function of this module (`@name`), or declares and calls an outside one."""
         texts = [typed(argument) for argument in arguments]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from keenflow.core.shapes import Size
 from keenflow.jit.cpu import vectors
 from keenflow.jit.cpu.emit import Function, Index, Module, Value, ceil_div
@@ -19,20 +21,26 @@ Offsets = Sequence[Index]
 
 
 class Code(NamedTuple):
-    """A kernel's function, and about how many cycles it takes on one thread."""
+    """A kernel's function, about how many cycles it takes on one thread, and the constants that
+    it wants in its table.
+    """
 
     function: str
     cycles: Size
+    numbers: list[Value]
 
 
 class Setting(NamedTuple):
     """`scattered` says that the kernel's data lies in the caches of several threads. `streamed`
-    has the stores that should bypass the caches; their rows start on cache lines.
+    has the stores that should bypass the caches; their rows start on cache lines. With
+    `passes_numbers`, float constants come through the table, so kernels that differ only in them
+    share their code.
     """
 
     symbol_count: int
     scattered: bool = False
     streamed: frozenset[Access] = frozenset()
+    passes_numbers: bool = False
 
 
 def is_shared(cycles: Size) -> bool:
@@ -74,8 +82,8 @@ def densest(axes: Sequence[Axis]) -> int:
 class Frame:
     """The function `void kernel(table, part, parts)`, which does its part of the kernel's work.
 
-    The table holds the address of the symbols' values, then that of each access. `Offsets` say how
-    many elements from there each access has come.
+    The table holds the address of the symbols' values, then that of each access, then any
+    constants. `Offsets` say how many elements from its address each access has come.
     """
 
     def __init__(self, module: Module, kernel: Kernel, setting: Setting, cycles: Size) -> None:
@@ -86,17 +94,24 @@ class Frame:
         # Fetching data from other cores takes longer than handing the work to them.
         self._cycles = cycles + 2 * GRAIN * setting.scattered
         table, self._part, self._parts = f.parameters
-        symbols = f.load_word("ptr", table, 0)
-        f.symbols = [f.load_word("i64", symbols, index) for index in range(setting.symbol_count)]
+        f.load_symbols(f.load_word("ptr", table, 0), setting.symbol_count)
         self._pointers = [f.load_word("ptr", table, 1 + n) for n in range(len(self.accesses))]
         self.origin: Offsets = [0 if a.buffer else f.size(a.offset) for a in self.accesses]
+        self._numbers: list[Value] = []
+        self._passed: dict[int, Value] = {}
+        for place, step in enumerate(kernel.body):
+            if setting.passes_numbers and isinstance(step.detail, np.floating):
+                number = vectors.scalar(f, step.detail, step.dtype)
+                word = 1 + len(self.accesses) + len(self._numbers)
+                self._passed[place] = f.load_word(number.type, table, word)
+                self._numbers.append(number)
 
     def finish(self, name: str) -> Code:
         if self._streamed:
             # Streamed stores are not ordered with the one that tells the caller that we are done.
             self.f.call("void", "llvm.x86.sse.sfence")
         self.f.do("ret void")
-        return Code(self.f.module.define(self.f, name), self._cycles)
+        return Code(self.f.module.define(self.f, name), self._cycles, self._numbers)
 
     def share(self, count: Index, grain: int = 1) -> tuple[Index, Index]:
         """This thread's range out of `count` steps. It starts at a multiple of `grain`."""
@@ -165,7 +180,7 @@ class Frame:
         """Runs the body on one vector, and returns what is to be stored."""
         f = self.f
         values: list[Vector] = []
-        for step in self.kernel.body:
+        for place, step in enumerate(self.kernel.body):
             args = [values[position] for position in step.args]
             if step.primitive == "load":
                 position = self.accesses.index(step.detail)
@@ -175,6 +190,8 @@ class Frame:
                 else:
                     address = self.address(position, offsets)
                     value = vectors.load(address, step.dtype, lanes, stride, mask)
+            elif place in self._passed:
+                value = vectors.spread(self._passed[place], step.dtype, lanes)
             elif step.primitive == "splat":
                 value = vectors.splat(f, f.size(step.detail), step.dtype, lanes)
             elif step.primitive == "product":

@@ -13,6 +13,8 @@ import llvmlite.binding as llvm
 from keenflow.core.version import VERSION
 from keenflow.jit import cache
 
+_TRIPLE: str = llvm.get_process_triple()
+
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child must not inherit LLVM in the middle of another thread's compilation.
@@ -31,7 +33,7 @@ class Target(NamedTuple):
 
     @property
     def is_x86(self) -> bool:
-        return bool(llvm.get_process_triple().startswith("x86"))
+        return _TRIPLE.startswith("x86")
 
     @property
     def vector_bytes(self) -> int:
@@ -54,7 +56,7 @@ def host() -> Target:
 def _new_machine(cpu: str = "", features: str = "") -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple = llvm.Target.from_triple(llvm.get_process_triple())
+    triple = llvm.Target.from_triple(_TRIPLE)
     return triple.create_target_machine(cpu, features, opt=2, jit=True)
 
 
@@ -91,7 +93,7 @@ class Library:
 
     def __init__(self, ir: str, target: Target) -> None:
         versions = (VERSION, llvmlite.__version__, str(llvm.llvm_version_info))
-        key = cache.key_of(ir, *target, llvm.get_process_triple(), *versions)
+        key = cache.key_of(ir, *target, _TRIPLE, *versions)
         code = cache.load(key)
         self.from_cache = code is not None
         if code is None:

@@ -8,12 +8,11 @@ import math
 from typing import Any
 
 from keenflow.core.shapes import Size
-from keenflow.jit.cpu import microkernel, vectors
+from keenflow.jit.cpu import microkernel, runtime, vectors
 from keenflow.jit.cpu.emit import Index, Module, Value, ceil_div
 from keenflow.jit.cpu.frame import Code, Frame, Offsets, Setting, body_cycles, lanes_for, unit_axis
 from keenflow.jit.cpu.llvm import Target
 from keenflow.jit.cpu.microkernel import Tile
-from keenflow.jit.cpu.runtime import thread_count
 from keenflow.jit.cpu.vectors import Vector
 from keenflow.jit.extents import hint, same
 from keenflow.jit.loops import Axis, Kernel, merge_axes
@@ -118,7 +117,8 @@ class _MatMul:
 
         def longest_share(count: int, grain: int) -> float:
             return min(
-                1.0, ceil_div(ceil_div(count, grain), thread_count()) * grain / max(count, 1)
+                1.0,
+                ceil_div(ceil_div(count, grain), runtime.thread_count()) * grain / max(count, 1),
             )
 
         batch, columns = hint(self.batch_size), hint(self.columns.size)
@@ -128,7 +128,10 @@ class _MatMul:
         if longest_share(batch, 1) <= 1.1 * by_rows and batch > 1:
             return True
         # With few rows, reading all of a wide `b` on every thread would take most of the time.
-        wide = columns >= _WIDE_PANELS * self.tile.columns * thread_count() and rows < columns // 8
+        wide = (
+            columns >= _WIDE_PANELS * self.tile.columns * runtime.thread_count()
+            and rows < columns // 8
+        )
         return wide or 1.3 * by_columns < by_rows
 
     def _panel(self, offsets: Offsets, panel: Index, top: Index, bottom: Index) -> None:

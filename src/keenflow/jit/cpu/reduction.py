@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from keenflow.jit.builder import identity_of
+from keenflow.jit.contraction import identity_of
 from keenflow.jit.cpu import vectors
 from keenflow.jit.cpu.emit import Index, Module
 from keenflow.jit.cpu.frame import (

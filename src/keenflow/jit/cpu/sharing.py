@@ -23,6 +23,8 @@ _CYCLES_PER_CALL = 150_000
 _CYCLES_PER_KERNEL = 20_000
 _SCATTERED_FROM_BYTES = 24 << 10
 _STREAMED_FROM_BYTES = 64 << 10
+# A plan this long is an unrolled loop, whose turns often differ only in their constants.
+_NUMBERS_PASSED_FROM_KERNELS = 256
 
 
 def threads_for(f: Function, codes: Collection[Code]) -> Index:
@@ -53,7 +55,8 @@ def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, 
         )
         emit = emit_reduction if kernel.reduction else emit_elementwise
         emit = emit_matmul if kernel.product else emit
-        codes[kernel] = emit(module, kernel, Setting(symbol_count, follows, streamed))
+        unrolled = len(kernels) >= _NUMBERS_PASSED_FROM_KERNELS
+        codes[kernel] = emit(module, kernel, Setting(symbol_count, follows, streamed, unrolled))
         if hint(codes[kernel].cycles) >= 2 * GRAIN:
             scattered |= large
     return codes
@@ -69,7 +72,8 @@ def _contended_stores(kernels: list[Kernel]) -> set[Access]:
     def place(buffer: Any) -> Any:
         return buffer if buffer.offset is None else key(buffer.offset)
 
-    read_by_all, contended = set(), set()
+    read_by_all: set[Any] = set()
+    contended = set()
     # Twice, since what one call reads the next one overwrites.
     for kernel in kernels * 2:
         for _, store in kernel.stores:

@@ -110,20 +110,24 @@ def _literal(value: Any, dtype: DType) -> str:
     return str((int(value) + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1))
 
 
+def scalar(f: Function, value: Any, dtype: DType) -> Value:
+    return f.constant(scalar_type(dtype), _literal(value, dtype))
+
+
 def splat(f: Function, value: Any, dtype: DType, lanes: int) -> Vector:
     """A number, or a run-time integer, in every lane."""
     if not isinstance(value, Int):
-        return Vector(f, dtype, lanes, f"splat ({scalar_type(dtype)} {_literal(value, dtype)})")
-    scalar: Value = value
+        return Vector(f, dtype, lanes, f"splat ({scalar(f, value, dtype)})")
+    element: Value = value
     if dtype.is_floating or dtype.size < 8:
         opcode = "sitofp" if dtype.is_floating else "trunc"
-        scalar = f.value(scalar_type(dtype), f"{opcode} {value} to {scalar_type(dtype)}")
-    return _spread(scalar, dtype, lanes)
+        element = f.value(scalar_type(dtype), f"{opcode} {value} to {scalar_type(dtype)}")
+    return spread(element, dtype, lanes)
 
 
-def _spread(scalar: Value, dtype: DType, lanes: int) -> Vector:
-    name = scalar.f.name(f"insertelement <1 x {scalar.type}> poison, {scalar}, i32 0")
-    one = Vector(scalar.f, dtype, 1, name)
+def spread(element: Value, dtype: DType, lanes: int) -> Vector:
+    name = element.f.name(f"insertelement <1 x {element.type}> poison, {element}, i32 0")
+    one = Vector(element.f, dtype, 1, name)
     return one.shuffle(one, [0] * lanes)
 
 
@@ -143,8 +147,8 @@ def first_lanes(f: Function, count: Index, lanes: int) -> Vector:
 
 def _addresses(pointer: Value, stride: Index, size: int, lanes: int) -> Value:
     offsets = ramp(pointer.f, 0, stride * size, dtypes.int64, lanes)
-    spread: Value = pointer.f.value(f"<{lanes} x ptr>", f"getelementptr i8, {pointer}, {offsets}")
-    return spread
+    found: Value = pointer.f.value(f"<{lanes} x ptr>", f"getelementptr i8, {pointer}, {offsets}")
+    return found
 
 
 def load(
@@ -157,7 +161,7 @@ def load(
     zeros, element = splat(f, 0, dtype, lanes), scalar_type(dtype)
     contiguous = lanes == 1 or (isinstance(stride, int) and stride == 1)
     if isinstance(stride, int) and stride == 0:
-        return _spread(f.value(element, f"load {element}, {pointer}"), dtype, lanes)
+        return spread(f.value(element, f"load {element}, {pointer}"), dtype, lanes)
     if contiguous and mask is None:
         return zeros.derive(f"load {zeros.type}, {pointer}, align {dtype.size}")
     name, where = _masked("load", "gather", contiguous, pointer, stride, zeros)
