@@ -11,8 +11,11 @@ import pytest
 
 import keenflow as tf
 from keenflow.core.op import REGISTRY
+from keenflow.core.shapes import is_index_list
 from keenflow.core.state import local
+from keenflow.jit.builder import NATIVE_DTYPES
 from tests import answers, probing
+from tests.jit.observing import watching
 from tests.ops.running import SIGNATURES, Run, differentiable
 from tests.ops.samples import Bad, to_array
 
@@ -22,6 +25,14 @@ FAMILIES = {
 }
 RECORDS = [(family, record) for family, module in FAMILIES.items() for record in module.RECORDS]
 COMPILED_DTYPES = ("float32", "float64")
+# These are native only where their sizes, axes or bounds do not depend on a call's data.
+# A range of floats is native only as a constant.
+TAKE_SIZES = {"BroadcastGradientArgs", "Fill", "Range", "OneHot", "InvertPermutation"}
+TAKE_SIZES |= {"Reshape", "ExpandDims", "Transpose", "BroadcastTo", "Tile", "ConcatV2"}
+TAKE_SIZES |= {"Split", "SplitV", "Slice", "StridedSlice", "StridedSliceGrad"}
+TAKE_SIZES |= {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin"}
+# These leave a zero divisor to NumPy, even when there is nothing to divide.
+CHECK_DIVISORS = {"FloorDiv", "FloorMod"}
 
 
 @functools.cache
@@ -115,6 +126,29 @@ def eagerly(run, body):
     return body(*run.inputs)
 
 
+def compiled(record, case, run, body):
+    """Calls `body` compiled. No op that has a lowering may quietly run on NumPy instead."""
+    with watching() as seen:
+        results = run.call_staged(body, jit_compile=True)
+    if seen.numpy_ops and record.op in TAKE_SIZES:
+        with watching() as seen:
+            call_with_constant_sizes(Run(tf, case), body)
+    used = {x.dtype for x in [*run.inputs, *results] if x is not None}
+    # An op without a lowering may give the ops after it sizes that depend on data.
+    lowered = all(REGISTRY[name].lower for name in seen.numpy_ops)
+    unused_zero = record.op in CHECK_DIVISORS and not all(x.size for x in case.arrays)
+    if seen.numpy_ops and used <= NATIVE_DTYPES and lowered and not unused_zero:
+        raise AssertionError(f"{seen.numpy_ops} ran on NumPy")
+    return results
+
+
+def call_with_constant_sizes(run, body):
+    sizes = [x.shape.rank == 0 or is_index_list(x.numpy()) for x in run.inputs]
+    # What is marked as a variable is captured, and a small captured tensor is a constant.
+    run.is_variable = [a or b for a, b in zip(run.is_variable, sizes, strict=True)]
+    run.call_staged(body, jit_compile=True)
+
+
 @contextmanager
 def general_path():
     """Makes every fast path give up, as it does when its kernel fails."""
@@ -192,7 +226,7 @@ def test_interpreted(record, case, answer):
 @for_each_case(traced=True)
 def test_compiled(record, case, answer):
     run = Run(tf, case)
-    check_outputs(run, case, answer, run.call_staged(run.outputs, jit_compile=True))
+    check_outputs(run, case, answer, compiled(record, case, run, run.outputs))
 
 
 @for_each_case(traced=True)
@@ -241,8 +275,7 @@ def test_gradient_with_unknown_shapes(record, case, answer):
 @for_each_case(traced=True)
 def test_compiled_gradient(record, case, answer):
     if case.leading and case.dtype in COMPILED_DTYPES:
-        compiled = functools.partial(Run.call_staged, jit_compile=True)
-        check_gradients(case, answer, "first", compiled)
+        check_gradients(case, answer, "first", functools.partial(compiled, record, case))
 
 
 # Errors
@@ -275,5 +308,5 @@ def test_traced_error(record, case, answer):
 @for_each_case(bad=True, traced=True)
 def test_compiled_error(record, case, answer):
     if answer["traced"] is not None:
-        compiled = functools.partial(Run.call_staged, jit_compile=True)
-        check_error(record, case, answer, "traced", compiled)
+        call = functools.partial(Run.call_staged, jit_compile=True)
+        check_error(record, case, answer, "traced", call)
