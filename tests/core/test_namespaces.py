@@ -1,0 +1,33 @@
+"""The namespaces can be imported from, and say what they lack."""
+
+import importlib
+import pickle
+from types import FunctionType, ModuleType
+
+import pytest
+
+import keenflow as tf
+
+PATHS = ["", *(f".{name}" for name in tf.__all__ if isinstance(getattr(tf, name), ModuleType))]
+
+
+def test_both_forms_of_import():
+    import keenflow.nn
+    from keenflow.math import log
+
+    assert keenflow.nn.relu is tf.nn.relu
+    assert log is tf.math.log
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_missing_name_is_said_not_to_be_built(path):
+    with pytest.raises(AttributeError, match=rf"tf{path}\.conv2d, keenflow has not built it"):
+        importlib.import_module("keenflow" + path).conv2d  # noqa: B018
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_every_function_can_be_sent_to_another_process(path):
+    namespace = importlib.import_module("keenflow" + path)
+    for member in (getattr(namespace, name) for name in namespace.__all__):
+        if isinstance(member, FunctionType):
+            assert pickle.loads(pickle.dumps(member)) is member
