@@ -1,6 +1,19 @@
 """TensorFlow's eager runtime, rebuilt in pure Python. Use it as `import keenflow as tf`."""
 
-from keenflow.api import bitwise, config, dtypes, errors, linalg, math, nest, nn, random
+import sys as _sys
+
+from keenflow.api import (
+    _namespaces,
+    bitwise,
+    config,
+    dtypes,
+    errors,
+    linalg,
+    math,
+    nest,
+    nn,
+    random,
+)
 from keenflow.autodiff.tape import GradientTape, UnconnectedGradients
 from keenflow.core.dtypes import (
     DType,
@@ -25,6 +38,7 @@ from keenflow.core.dtypes import (
 )
 from keenflow.core.dtypes import float16 as half
 from keenflow.core.dtypes import float64 as double
+from keenflow.core.naming import name_scope
 from keenflow.core.tensor import Tensor, is_tensor
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.core.tensor_spec import TensorSpec
@@ -59,32 +73,29 @@ from keenflow.ops.creation import (
     constant,
     convert_to_tensor,
     fill,
-    one_hot,
     ones,
     ones_like,
-    range,
-    rank,
-    shape,
-    size,
     zeros,
     zeros_like,
 )
+from keenflow.ops.gathering import boolean_mask, gather
 from keenflow.ops.grids import eye, linspace
+from keenflow.ops.joining import concat, stack
 from keenflow.ops.linalg import matmul
 from keenflow.ops.logical import logical_and, logical_not, logical_or
+from keenflow.ops.measures import rank, shape, size
 from keenflow.ops.movement import (
     broadcast_to,
-    concat,
     expand_dims,
     identity,
     reshape,
     squeeze,
-    stack,
     stop_gradient,
-    transpose,
-    unstack,
 )
+from keenflow.ops.norms import clip_by_global_norm, clip_by_norm, norm
+from keenflow.ops.one_hot import one_hot
 from keenflow.ops.piecewise import abs, clip_by_value, floor, maximum, minimum, round, sign
+from keenflow.ops.ranges import range
 from keenflow.ops.reduce import (
     reduce_all,
     reduce_any,
@@ -96,9 +107,10 @@ from keenflow.ops.reduce import (
     reduce_sum,
 )
 from keenflow.ops.slice_ops import slice, strided_slice
-from keenflow.ops.splitting import split
+from keenflow.ops.splitting import split, unstack
 from keenflow.ops.tiling import tile
 from keenflow.ops.transcendental import cos, exp, pow, sigmoid, sin, sqrt, tanh
+from keenflow.ops.transposing import transpose
 from keenflow.ops.variable import Variable, VariableAggregation, VariableSynchronization
 
 newaxis = None
@@ -123,8 +135,11 @@ __all__ = [
     "bfloat16",
     "bitwise",
     "bool",
+    "boolean_mask",
     "broadcast_to",
     "cast",
+    "clip_by_global_norm",
+    "clip_by_norm",
     "clip_by_value",
     "complex",
     "complex64",
@@ -149,6 +164,7 @@ __all__ = [
     "float64",
     "floor",
     "function",
+    "gather",
     "greater",
     "greater_equal",
     "half",
@@ -171,10 +187,12 @@ __all__ = [
     "maximum",
     "minimum",
     "multiply",
+    "name_scope",
     "negative",
     "nest",
     "newaxis",
     "nn",
+    "norm",
     "not_equal",
     "one_hot",
     "ones",
@@ -223,3 +241,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+_namespaces.publish(_sys.modules[__name__])

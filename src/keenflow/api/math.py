@@ -30,8 +30,9 @@ from keenflow.ops.comparison import (
     not_equal,
 )
 from keenflow.ops.complex_numbers import conj, imag, real
+from keenflow.ops.gathering import unsorted_segment_sum
 from keenflow.ops.logical import logical_and, logical_not, logical_or, logical_xor
-from keenflow.ops.movement import invert_permutation
+from keenflow.ops.norms import reduce_std, reduce_variance
 from keenflow.ops.piecewise import abs, ceil, floor, maximum, minimum, round, sign
 from keenflow.ops.reduce import (
     reduce_all,
@@ -58,6 +59,7 @@ from keenflow.ops.transcendental import (
     sqrt,
     tanh,
 )
+from keenflow.ops.transposing import invert_permutation
 
 __all__ = [
     "abs",
@@ -109,7 +111,9 @@ __all__ = [
     "reduce_mean",
     "reduce_min",
     "reduce_prod",
+    "reduce_std",
     "reduce_sum",
+    "reduce_variance",
     "round",
     "rsqrt",
     "sigmoid",
@@ -123,4 +127,5 @@ __all__ = [
     "subtract",
     "tanh",
     "truediv",
+    "unsorted_segment_sum",
 ]

@@ -6,12 +6,14 @@ from keenflow.ops.cross_entropy import (
     softmax_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
 )
+from keenflow.ops.dropout import dropout
 from keenflow.ops.nn import bias_add, l2_loss
 from keenflow.ops.softmax import log_softmax, softmax
 from keenflow.ops.transcendental import sigmoid, tanh
 
 __all__ = [
     "bias_add",
+    "dropout",
     "elu",
     "l2_loss",
     "leaky_relu",

@@ -133,7 +133,7 @@ def convert_inputs(op: "Op", arguments: Sequence[Any]) -> Sequence[Tensor]:
             tensor = to_tensor(argument, hint=seen[arg.type])
         else:
             tensor = to_tensor(argument)
-            if not tensor._known.size and op.types[arg.type] <= dtypes.INTEGERS:  # type: ignore[union-attr]
+            if tensor._shape == (0,) and op.types[arg.type] <= dtypes.INTEGERS:
                 tensor = to_tensor(argument, dtypes.int32)
         seen.setdefault(arg.type, tensor._dtype)
         tensors.append(tensor)

@@ -1,6 +1,6 @@
 """TensorFlow's status codes and the error class of each."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 OK = 0
 CANCELLED = 1
@@ -24,10 +24,14 @@ UNAUTHENTICATED = 16
 class OpError(Exception):
     """An op failed. The constructor's arguments are in TensorFlow's order."""
 
-    error_code: ClassVar[int] = UNKNOWN
+    error_code = UNKNOWN
 
     def __init__(self, node_def: Any, op: Any, message: str, *args: Any) -> None:
         super().__init__(node_def, op, message, *args)
+        # Only the base class is told its code, since each of the others has its own.
+        if args and type(self) is OpError:
+            self.error_code, args = args[0], args[1:]
+        self.experimental_payloads = args[0] if args else {}
         self.node_def = node_def
         self.op = op
         self.message = message

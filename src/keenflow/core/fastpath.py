@@ -80,12 +80,16 @@ def unary(op: Op, *constants: Any, **given: Any) -> Unary:
     return call
 
 
-def binary(op: Op, *, operator: bool = False, **given: Any) -> Binary:
+def binary(
+    op: Op, *, operator: bool = False, general: Callable[..., Any] | None = None, **given: Any
+) -> Binary:
     """`op` as a function of two inputs of one dtype.
 
     A plain second argument takes the dtype of the first. For an `operator`, a plain value on
-    either side must take the dtype of the tensor on the other.
+    either side must take the dtype of the tensor on the other. `general` serves, in place of `op`,
+    whatever leaves the fast path.
     """
+    run = general or op
     attrs = op.complete(given)
     kernel = _bind(op, (), attrs)
     result_dtypes: dict[DType, DType] = {}
@@ -99,11 +103,11 @@ def binary(op: Op, *, operator: bool = False, **given: Any) -> Binary:
             else:
                 x = to_tensor(x)
             if type(x) is not EagerTensor:
-                return op(x, _operand(y, x._dtype, operator), **attrs)
+                return run(x, _operand(y, x._dtype, operator), **attrs)
         if type(y) is not EagerTensor:
             y = _operand(y, x._dtype, operator)
             if type(y) is not EagerTensor:
-                return op(x, y, **attrs)
+                return run(x, y, **attrs)
         state = local.state
         if x._dtype is y._dtype and state.context is None:
             out = EagerTensor()
@@ -120,10 +124,10 @@ def binary(op: Op, *, operator: bool = False, **given: Any) -> Binary:
                     state.watcher.record_one(op, (x, y), attrs, out)
                 return out
             return otherwise(x, y)
-        return op(x, y, **attrs)
+        return run(x, y, **attrs)
 
     def otherwise(x: Tensor, y: Tensor) -> Any:
-        return call(x, y) if _learn(result_dtypes, op, (x, y), attrs) else op(x, y, **attrs)
+        return call(x, y) if _learn(result_dtypes, op, (x, y), attrs) else run(x, y, **attrs)
 
     return call
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from keenflow.core import dtypes
 from keenflow.core.tensor import Tensor
-from keenflow.ops import cast, comparison, creation, movement, reduce
+from keenflow.ops import cast, comparison, creation, joining, reduce
 
 
 def by_scanning(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -33,7 +33,7 @@ def _shifted(x: Tensor, axis: int, by: int) -> Tensor:
     before = (slice(None),) * axis
     head, tail = x[(*before, slice(None, -by))], x[(*before, slice(-by, None))]
     parts = [creation.ones_like(tail), head] if by > 0 else [tail, creation.ones_like(head)]
-    return movement.concat(parts, axis)
+    return joining.concat(parts, axis)
 
 
 def by_dividing(x: Tensor, axes: Tensor) -> Tensor:

@@ -23,6 +23,8 @@ from keenflow.ops import (
     cast,
     comparison,
     creation,
+    joining,
+    measures,
     movement,
     reduce,
     softmax,
@@ -211,14 +213,14 @@ def _as_matrix(x: Tensor) -> Tensor:
     if shape and shape[-1] is not None:
         rows = shapes.element_count(shape[:-1])
         return movement.reshape(x, (-1 if rows is None else rows, shape[-1]))
-    sizes = creation.shape(x)
-    return movement.reshape(x, movement.stack([reduce.reduce_prod(sizes[:-1]), sizes[-1]]))
+    sizes = measures.shape(x)
+    return movement.reshape(x, joining.stack([reduce.reduce_prod(sizes[:-1]), sizes[-1]]))
 
 
 def _row_shape(logits: Tensor) -> tuple[int, ...] | Tensor:
     if logits._shape is not None and None not in logits._shape[:-1]:
         return logits._shape[:-1]
-    return creation.shape(logits)[:-1]
+    return measures.shape(logits)[:-1]
 
 
 def softmax_cross_entropy_with_logits(
@@ -260,7 +262,7 @@ def sparse_softmax_cross_entropy_with_logits(
         return loss
     # Of labels whose shape is unknown, only those of the right one pass both steps.
     flat = movement.reshape(movement.broadcast_to(labels, _row_shape(logits)), (-1,))
-    sizes = labels._shape if shapes.is_known(labels._shape) else creation.shape(labels)
+    sizes = labels._shape if shapes.is_known(labels._shape) else measures.shape(labels)
     return movement.reshape(op(_as_matrix(logits), flat)[0], sizes)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor, TensorLike
-from keenflow.ops import cast, comparison, creation, indices, movement
+from keenflow.ops import cast, comparison, creation, indices, joining, measures, movement, ranges
+from keenflow.ops.one_hot import one_hot
 
 __all__ = ["eye", "linspace"]
 
@@ -30,11 +31,11 @@ def eye(
     rows = _count(num_rows, "num_rows")
     columns = rows if num_columns is None else _count(num_columns, "num_columns")
     one, zero = creation.ones((), dtype), creation.zeros((), dtype)
-    matrix = creation.one_hot(creation.range(rows), cast.cast(columns, dtypes.int32), one, zero)
+    matrix = one_hot(ranges.range(rows), cast.cast(columns, dtypes.int32), one, zero)
     if batch_shape is None:
         return matrix
-    sizes = [to_tensor(batch_shape, dtypes.int32), creation.shape(matrix)]
-    return movement.broadcast_to(matrix, movement.concat(sizes, 0))
+    sizes = [to_tensor(batch_shape, dtypes.int32), measures.shape(matrix)]
+    return movement.broadcast_to(matrix, joining.concat(sizes, 0))
 
 
 def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: Any = 0) -> Tensor:
@@ -45,18 +46,18 @@ def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: Any
     axis = indices.int_attribute(axis, "axis")
     gaps = comparison.where(comparison.greater(count, 1), count - 1, 1)
     step = (last - first) / cast.cast(gaps, first._dtype)
-    common = creation.shape(step)
+    common = measures.shape(step)
     first, last, step = (
         movement.expand_dims(movement.broadcast_to(cast.cast(x, step._dtype), common), axis)
         for x in (first, last, step)
     )
     sizes: Any
     if step._shape is None:
-        rank = creation.rank(step)
-        sizes = comparison.where(comparison.equal(creation.range(rank), axis % rank), count, 1)
+        rank = measures.rank(step)
+        sizes = comparison.where(comparison.equal(ranges.range(rank), axis % rank), count, 1)
     else:
         sizes = [count if i == axis % len(step._shape) else 1 for i in range(len(step._shape))]
-    places = movement.reshape(creation.range(count), sizes)
+    places = movement.reshape(ranges.range(count), sizes)
     between = first + step * cast.cast(places, step._dtype)
     ends = comparison.where(comparison.equal(places, 0), first, last)
     return comparison.where(comparison.equal(places % gaps, 0), ends, between)

@@ -72,6 +72,11 @@ def int_attribute(value: Any, name: str) -> int:
         raise TypeError(f"Expected an int for the argument `{name}`, not {value!r}") from None
 
 
+def check_axis(axis: int, rank: int) -> None:
+    if not -rank <= axis < rank:
+        raise ValueError(f"The argument `axis` = {axis} is not in the range [{-rank}, {rank})")
+
+
 # Shape rules
 
 

@@ -118,9 +118,9 @@ def bias_add(
     """Adds the vector `bias` along the channels: the last axis, or the second for "NC..."."""
     if data_format is None:
         return _bias_adds["NHWC"](value, bias)
-    if data_format.startswith("NC"):
+    if str(data_format).startswith("NC"):
         return _bias_adds["NCHW"](value, bias)
-    if data_format.startswith("N") and data_format.endswith("C"):
+    if str(data_format).startswith("N") and data_format.endswith("C"):
         return _bias_adds["NHWC"](value, bias)
     raise ValueError(f"`data_format` must look like 'N...C' or 'NC...', not {data_format!r}.")
 

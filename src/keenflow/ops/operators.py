@@ -10,9 +10,9 @@ from keenflow.ops import (
     arithmetic,
     cast,
     comparison,
+    joining,
     linalg,
     logical,
-    movement,
     piecewise,
     slicing,
     transcendental,
@@ -41,6 +41,11 @@ def _round(x: TensorLike, ndigits: int | None = None) -> Tensor:
     return piecewise.round(x * scale) / scale
 
 
+def _product(x: Tensor, y: Tensor) -> Any:
+    """Unlike `tf.multiply`, `*` takes two masks."""
+    return (logical.LogicalAnd if x._dtype is y._dtype is dtypes.bool else arithmetic.Mul)(x, y)
+
+
 def _power(x: TensorLike, y: Any) -> Tensor:
     """Not the closure itself, which would take the modulus of `pow(x, y, m)` for a name."""
     return transcendental.pow(x, y)
@@ -62,6 +67,8 @@ _and = _by_dtype(logical.logical_and, logical.bitwise_and)
 _or = _by_dtype(logical.logical_or, logical.bitwise_or)
 _xor = _by_dtype(logical.logical_xor, logical.bitwise_xor)
 
+_times = fastpath.binary(arithmetic.Mul, operator=True, general=_product)
+
 # `==` on shapes that do not broadcast is False, where `tf.equal` raises.
 _equal = fastpath.binary(comparison.Equal, operator=True, incompatible_shape_error=False)
 _not_equal = fastpath.binary(comparison.NotEqual, operator=True, incompatible_shape_error=False)
@@ -71,8 +78,8 @@ _OPERATORS: dict[str, Any] = {
     "radd": fastpath.reflected(fastpath.binary(arithmetic.AddV2, operator=True)),
     "sub": arithmetic.subtract,
     "rsub": fastpath.reflected(arithmetic.subtract),
-    "mul": arithmetic.multiply,
-    "rmul": fastpath.reflected(arithmetic.multiply),
+    "mul": _times,
+    "rmul": fastpath.reflected(_times),
     "truediv": arithmetic.divide,
     "rtruediv": _reflected(arithmetic.divide),
     "floordiv": arithmetic.floordiv,
@@ -106,4 +113,4 @@ _OPERATORS: dict[str, Any] = {
 for _name, _method in _OPERATORS.items():
     setattr(TensorLike, f"__{_name}__", _method)
 
-convert.pack_with(movement.stack, cast.cast)
+convert.pack_with(joining.stack, cast.cast)

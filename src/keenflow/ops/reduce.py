@@ -21,7 +21,9 @@ from keenflow.ops import (
     comparison,
     complex_numbers,
     creation,
+    measures,
     movement,
+    ranges,
     transcendental,
 )
 from keenflow.ops.flags import as_flag
@@ -132,9 +134,9 @@ def _sizes_and_mask(forward: Forward) -> tuple[Tensor, Tensor]:
     shape, axes = _static_view(forward)
     if shape is not None and axes is not None:
         return sizes, to_tensor([axis in axes for axis in range(len(shape))], dtypes.bool)
-    rank = creation.size(sizes)
+    rank = measures.size(sizes)
     column = movement.reshape(cast.cast(forward.inputs[1], dtypes.int32), (-1, 1))
-    return sizes, reduce_any(comparison.equal(column % rank, creation.range(rank)), 0)
+    return sizes, reduce_any(comparison.equal(column % rank, ranges.range(rank)), 0)
 
 
 def _restore_axes(reduced: Tensor, forward: Forward) -> Tensor:
@@ -231,7 +233,7 @@ def _public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _R
         if x._shape is not None:
             return op(x, _axis_tensor(range(len(x._shape))), keep_dims=keep_dims)
         if keep_dims:
-            return op(x, creation.range(creation.rank(x)), keep_dims=True)
+            return op(x, ranges.range(measures.rank(x)), keep_dims=True)
         return op(movement.reshape(x, (-1,)), 0)
 
     @functools.lru_cache(maxsize=64)

@@ -12,7 +12,7 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, compatible, show
 from keenflow.core.tensor import Array, Tensor, TensorLike
-from keenflow.ops import broadcasting, cast, creation, indices
+from keenflow.ops import broadcasting, cast, creation, indices, measures
 from keenflow.ops.indices import Gradients, followed, int_attribute
 
 __all__ = ["slice", "strided_slice"]
@@ -333,7 +333,7 @@ def _lower_slice(m: Builder, x: Term, begin: Term, size: Term) -> Term:
 
 def _slice_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> Gradients:
     begin = forward.inputs[1]
-    bounds = (begin, begin + creation.shape(upstream, begin._dtype), creation.ones_like(begin))
+    bounds = (begin, begin + measures.shape(upstream, begin._dtype), creation.ones_like(begin))
     return [_scatter_back(forward, bounds, upstream), None, None]
 
 

@@ -11,13 +11,16 @@ from keenflow.core import dtypes, errors, fastpath
 from keenflow.core.convert import to_tensor
 from keenflow.core.state import local
 from keenflow.core.tensor import EagerTensor, Tensor, TensorLike
-from keenflow.ops import cast, indices, movement, slice_ops
+from keenflow.ops import cast, gathering, indices, joining, slice_ops
 
 _INDEX_DTYPES = dtypes.INDICES | {dtypes.int16}
 
 
 def getitem(tensor: Any, index: Any) -> Tensor:
-    """Basic slicing: ints, slices, `None`, `...`, and scalar integer tensors for any int."""
+    """Basic slicing: ints, slices, `None`, `...`, and scalar integer tensors for any int.
+
+    A boolean tensor or array, alone, is a mask.
+    """
     if type(tensor) is not EagerTensor:
         tensor = to_tensor(tensor)
     entries = index if type(index) is tuple else (index,)
@@ -62,9 +65,7 @@ def _by_op(tensor: Tensor, index: Any) -> Tensor:
     if isinstance(index, bool) or (
         isinstance(index, TensorLike | np.ndarray) and index.dtype in (dtypes.bool, np.bool_)
     ):
-        if isinstance(index, bool) or to_tensor(index)._shape == ():
-            raise ValueError("A boolean mask cannot be a scalar")
-        raise NotImplementedError("Indexing with a boolean mask (boolean_mask) is not built yet")
+        return gathering.boolean_mask(tensor, index)
     bounds, masks = _encode(index if isinstance(index, list | tuple) else [index])
     return slice_ops.StridedSlice(tensor, *bounds, **masks)
 
@@ -116,4 +117,4 @@ def _needs_int64(bound: int | Tensor) -> bool:
 def _vector(bounds: list[Any], dtype: dtypes.DType) -> Tensor:
     if all(type(bound) is int for bound in bounds):
         return indices.cached(tuple(bounds)) if dtype is dtypes.int32 else to_tensor(bounds, dtype)
-    return movement.stack([b if type(b) is int else cast.cast(b, dtype) for b in bounds])
+    return joining.stack([b if type(b) is int else cast.cast(b, dtype) for b in bounds])

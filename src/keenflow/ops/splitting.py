@@ -13,10 +13,10 @@ from keenflow.core.op import REQUIRED, Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import broadcasting, creation, indices, movement
+from keenflow.ops import broadcasting, creation, indices, joining
 from keenflow.ops.indices import Gradients, followed, int_attribute
 
-__all__ = ["split"]
+__all__ = ["split", "unstack"]
 
 # Each piece is a Python object, so a count beyond this is a mistake that would exhaust memory.
 _MAX_PIECES = 1 << 24
@@ -99,14 +99,23 @@ Unpack: Op = Op(
     partial=followed(_unpack),
     lower=_lower_unpack,
     gradient=lambda forward, upstream, needs: [
-        movement.Pack(*_zeros_for_unused(upstream), axis=forward.attrs["axis"])
+        joining.Pack(*_zeros_for_unused(upstream), axis=forward.attrs["axis"])
     ],
 )
 
 
-def unpack(x: Tensor, num: int, axis: int) -> list[Tensor]:
-    _check_count(Unpack, num, 0)
-    return list(Unpack(x, num=num, axis=axis))
+def unstack(value: Any, num: Any = None, axis: Any = 0, name: str = "unstack") -> list[Tensor]:
+    """The slices of `value` along `axis`, without that axis. `num` is their number."""
+    x = to_tensor(value)
+    axis = int_attribute(axis, "axis")
+    if num is None and x._shape is not None:
+        indices.check_axis(axis, len(x._shape))
+        num = x._shape[axis]
+    if num is None:
+        raise ValueError(f"Cannot infer the argument `num` from the shape {show(x._shape)}")
+    count = int_attribute(num, "num")
+    _check_count(Unpack, count, 0)
+    return list(Unpack(x, num=count, axis=axis))
 
 
 # Split and SplitV
@@ -179,7 +188,7 @@ def _lower_split_v(m: Builder, x: Term, sizes: Term, axis: Term, num_split: int)
 
 
 def _split_gradient(forward: Forward, upstream: Any, needs: Sequence[bool]) -> Gradients:
-    return [None, movement.concat(_zeros_for_unused(upstream), forward.inputs[0])]
+    return [None, joining.concat(_zeros_for_unused(upstream), forward.inputs[0])]
 
 
 def _split_v_gradient(forward: Forward, upstream: Any, needs: Sequence[bool]) -> Gradients:
@@ -189,7 +198,7 @@ def _split_v_gradient(forward: Forward, upstream: Any, needs: Sequence[bool]) ->
         whole = creation.zeros(broadcasting.input_shape(forward, 0), used[0]._dtype)
         zeros = SplitV(whole, sizes, axis, **forward.attrs)
         upstream = [zero if g is None else g for g, zero in zip(upstream, zeros, strict=True)]
-    return [upstream[0] if len(upstream) == 1 else movement.concat(upstream, axis), None, None]
+    return [upstream[0] if len(upstream) == 1 else joining.concat(upstream, axis), None, None]
 
 
 Split = Op(

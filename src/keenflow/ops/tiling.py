@@ -12,7 +12,16 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, show
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import broadcasting, cast, creation, indices, movement, reduce
+from keenflow.ops import (
+    broadcasting,
+    cast,
+    indices,
+    joining,
+    measures,
+    movement,
+    ranges,
+    reduce,
+)
 from keenflow.ops.indices import Gradients
 
 __all__ = ["tile"]
@@ -65,10 +74,10 @@ def _tile_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) ->
         copies = movement.reshape(upstream, _interleaved(counts, shape))
     else:
         sizes = cast.cast(indices.as_tensor(shape), multiples._dtype)
-        pairs = movement.stack([multiples, sizes], axis=1)
+        pairs = joining.stack([multiples, sizes], axis=1)
         copies = movement.reshape(upstream, movement.reshape(pairs, (-1,)))
     if copies._shape is None:
-        return [reduce.reduce_sum(copies, creation.range(0, creation.rank(copies), 2)), None]
+        return [reduce.reduce_sum(copies, ranges.range(0, measures.rank(copies), 2)), None]
     return [reduce.reduce_sum(copies, tuple(range(0, len(copies._shape), 2))), None]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from keenflow.core import fastpath
 from keenflow.core.dtypes import COMPLEX, INEXACT, SIGNED
+from keenflow.core.errors import invalid
 from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op
@@ -124,6 +125,19 @@ Sigmoid = _unary(
 )
 
 
+def _power(x: Array, y: Array) -> Any:
+    """NumPy takes a square root where it repeats the exponent 0.5, which errs at -0 and -inf."""
+    may_take_roots = y.item() == 0.5 if y.size == 1 else y.shape != x.shape
+    if may_take_roots and x.size and x.dtype.kind == "f" and not x.item(x.argmin()) > 0:
+        x = np.where((y == 0.5) & ((x == 0) | (x == -np.inf)), np.abs(x), x)
+    try:
+        return np.power(x, y)
+    except ValueError:
+        if y.dtype.kind == "i" and y.size and y.min() < 0:
+            raise invalid(f"An integer cannot be raised to the negative power {y.min()}") from None
+        raise
+
+
 def _lower_pow(m: Builder, x: Term, y: Term) -> Term:
     if x.dtype.is_integer:
         m.check(y >= 0)
@@ -149,7 +163,7 @@ Pow = elementwise(
     "x: T, y: T",
     output="z: T",
     dtypes=SIGNED | INEXACT,
-    kernel=np.power,
+    kernel=_power,
     element=_lower_pow,
     gradient=[_base_gradient, _exponent_gradient],
 )

@@ -9,6 +9,7 @@ import numpy as np
 
 from keenflow.core import dispatch, dtypes, shapes
 from keenflow.core.convert import to_tensor
+from keenflow.core.naming import scoped
 from keenflow.core.op import Op
 from keenflow.core.resources import Storage, make_handle
 from keenflow.core.shapes import Shape
@@ -67,6 +68,7 @@ class Variable(TensorLike):
         synchronization: VariableSynchronization | None = VariableSynchronization.AUTO,
         aggregation: VariableAggregation | None = VariableAggregation.NONE,
         shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
     ) -> None:
         unbuilt = {
             "caching_device": caching_device,
@@ -88,13 +90,15 @@ class Variable(TensorLike):
             trainable = self._synchronization is not VariableSynchronization.ON_READ
         context = local.state.context
         if context is not None:
+            if experimental_enable_variable_lifting is False:
+                raise NotImplementedError("A variable made in a trace is always lifted out of it.")
             context.variable_created(self)
         value = _initial_tensor(initial_value, None if dtype is None else dtypes.as_dtype(dtype))
         self._dtype = value._dtype
         self._shape: Shape = value._shape if shape is None else _declared(shape, value._shape)
         self._trainable = bool(trainable)
         self._validate_shape = bool(validate_shape) and shapes.is_known(self._shape)
-        self._name = "Variable" if name is None else name
+        self._name = scoped("Variable" if name is None else name)
         self._constraint = constraint
         self._serial = next(_serials)
         self._read_attrs = {"dtype": self._dtype}
@@ -162,7 +166,7 @@ class Variable(TensorLike):
     def assign(
         self,
         value: Any,
-        use_locking: bool | None = None,
+        use_locking: bool | None = False,
         name: str | None = None,
         read_value: bool = True,
     ) -> "Variable | None":
@@ -179,7 +183,7 @@ class Variable(TensorLike):
     def assign_add(
         self,
         delta: Any,
-        use_locking: bool | None = None,
+        use_locking: bool | None = False,
         name: str | None = None,
         read_value: bool = True,
     ) -> "Variable | None":
@@ -190,7 +194,7 @@ class Variable(TensorLike):
     def assign_sub(
         self,
         delta: Any,
-        use_locking: bool | None = None,
+        use_locking: bool | None = False,
         name: str | None = None,
         read_value: bool = True,
     ) -> "Variable | None":

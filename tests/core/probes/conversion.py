@@ -132,3 +132,23 @@ def bfloat16_scalar(tf):
 @differs("A negative number is out of range, as a too large one is.", Raises("ValueError"))
 def negative_uint64(tf):
     return tf.constant([-2], tf.uint64)
+
+
+def a_constant_of_a_variable(tf):
+    return tf.constant(tf.Variable([1.5]), tf.float64)
+
+
+def a_list_of_traced_tensors_as_an_input(tf):
+    functions = (tf.stop_gradient, tf.identity, tf.tanh, tf.nn.softmax, tf.zeros_like)
+    return tf.function(lambda x: [f([x, x]) for f in functions])(tf.constant(0.5))
+
+
+@differs(
+    "Values are converted by the eager rules in a trace too, so that tracing changes no dtype.",
+    [np.float64([1, 2]), np.int32([1])],
+)
+def conversion_in_a_trace(tf):
+    def convert():
+        return [tf.constant([np.float64(1), 2.0]), tf.constant([np.uint8(1)])]
+
+    return tf.function(convert)()

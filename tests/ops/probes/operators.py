@@ -2,7 +2,7 @@ import operator
 
 import numpy as np
 
-from tests.probing import attempt
+from tests.probing import Raises, attempt, differs
 
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
@@ -78,3 +78,21 @@ def where_with_plain_values(tf):
 def add_n_of_iterables(tf):
     x = tf.constant([1, 2])
     return [attempt(tf.add_n, inputs) for inputs in (x, [1, 2], (x for _ in range(3)), [x], 1)]
+
+
+def product_of_masks(tf):
+    def products(a, b):
+        return [a * b, a * True, True * b, a * np.array([True, True, False])]
+
+    masks = tf.constant([True, False, True]), tf.constant([True, True, False])
+    return products(*masks), tf.function(products)(*masks)
+
+
+@differs("TensorFlow's result is bool, which loses the numbers.", Raises("InvalidArgumentError"))
+def product_of_a_mask_and_numbers(tf):
+    return tf.constant([2.5, 3.0]) * tf.constant([True, False])
+
+
+@differs("TensorFlow drops the number's high bits.", Raises("InvalidArgumentError"))
+def sum_with_an_integer_that_is_too_wide(tf):
+    return tf.constant(1) + 2**40

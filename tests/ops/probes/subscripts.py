@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from tests.probing import Raises, attempt, differs
+from tests.probing import attempt
 
 _ENTRIES = (0, -2, 2, None, ..., slice(None), slice(1, None), slice(None, -1), slice(5, 0, -2))
 _BOUNDS = (None, -4, -3, -1, 0, 1, 3, 4)
@@ -82,6 +82,5 @@ def variables_and_strings(tf):
     return row, tape.gradient(row, v), v[:, 0], words[0, 1], words[0], words[0, 0][None]
 
 
-@differs("Boolean masks are not built yet.", Raises("NotImplementedError"))
 def boolean_mask(tf):
     return tf.range(2)[tf.constant([True, False])]

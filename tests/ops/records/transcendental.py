@@ -79,6 +79,13 @@ RECORDS = [
         Sample(lambda tf, x, y: x**y, [3, -3, 0, 2], [50, 51, 0, 64], dtypes=INDICES),
         Sample(lambda tf, x: [x**2, x**3, 2**x], [-1.5, 0.0, 2.0], order=1),
         Sample(lambda tf, x, y: x**y, [-2.0, 0.0, 2.0], [3.0, 2.0, 0.0]),
+        Sample(
+            lambda tf, x: [x**0.5, x ** [0.5], x ** [[0.5], [0.5]], x[0] ** 0.5, x[1] ** 0.5],
+            [float("-inf"), -0.0, 0.0, 4.0, float("nan")],
+            dtypes=FLOATS,
+            order=0,
+            exact=True,
+        ),
         Sample(lambda tf, x: x**0.5, [4.0, 0.0, -1.0, float("inf")], order=0),
         Bad(lambda tf, x, y: x**y, [2, 1], [1, -1], dtypes=INDICES),
         Bad(lambda tf, x: x**x, rand(2), dtypes="uint8"),

@@ -1,0 +1,215 @@
+"""Picks slices by indices that are data, and adds slices up by such indices."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, shapes
+from keenflow.core.convert import to_tensor
+from keenflow.core.errors import invalid
+from keenflow.core.op import Forward, Op, Operand
+from keenflow.core.shapes import Shape, Size, normalize_axis, show
+from keenflow.core.tensor import Array, Tensor
+from keenflow.ops import (
+    accumulate,
+    broadcasting,
+    cast,
+    comparison,
+    creation,
+    indices,
+    joining,
+    measures,
+    movement,
+    ranges,
+    reduce,
+)
+from keenflow.ops.indices import Gradients, followed, int_attribute
+
+__all__ = ["boolean_mask", "gather", "unsorted_segment_sum"]
+
+_INDEX_DTYPES = dtypes.INDICES | {dtypes.int16}
+
+
+def _check_indices(chosen: Array, limit: int, name: str, may_be_negative: bool = False) -> None:
+    if not chosen.size:
+        return
+    worst = chosen.argmax()
+    if chosen.item(worst) < limit:
+        worst = chosen.argmin()
+        if may_be_negative or chosen.item(worst) >= 0:
+            return
+    place = show(np.unravel_index(worst, chosen.shape)) if chosen.ndim else ""
+    raise invalid(f"{name}{place} = {chosen.item(worst)} is not in [0, {limit})")
+
+
+# GatherV2
+
+
+def _batch_rank(batch_dims: int, rank: int) -> int:
+    if not -rank <= batch_dims <= rank:
+        raise invalid(f"batch_dims = {batch_dims} is not in the range [{-rank}, {rank}]")
+    return batch_dims + rank if batch_dims < 0 else batch_dims
+
+
+def _gathered(
+    params: tuple[Size, ...], chosen: tuple[Size, ...], axis: int, batch: int
+) -> tuple[Size, ...]:
+    if batch > axis:
+        raise invalid(f"batch_dims = {batch} must not be greater than axis = {axis}")
+    if not shapes.compatible(params[:batch], chosen[:batch]):
+        raise invalid(
+            f"params {show(params)} and indices {show(chosen)} must agree in the first {batch} axes"
+        )
+    return (*params[:axis], *chosen[batch:], *params[axis + 1 :])
+
+
+def _gather(params: Array, chosen: Array, axis: Array, batch_dims: int) -> Any:
+    indices.require_scalar(axis.shape, "axis")
+    position = normalize_axis(axis.item(), params.ndim)
+    batch = _batch_rank(batch_dims, chosen.ndim)
+    sizes = _gathered(params.shape, chosen.shape, position, batch)
+    _check_indices(chosen, params.shape[position], "indices")
+    indices.check_room(sizes, params.itemsize)
+    if not batch:
+        return params.take(chosen, position)
+    before, after = params.shape[:position], params.shape[position + 1 :]
+    count = math.prod(chosen.shape[batch:])
+    picks = chosen.reshape(*before[:batch], *[1] * (position - batch), count, *[1] * len(after))
+    return np.take_along_axis(params, picks, position).reshape(sizes)
+
+
+def _gather_shape(params: Operand, chosen: Operand, axis: Operand, batch_dims: int) -> Shape:
+    indices.require_scalar(axis.shape, "axis")
+    position = indices.single(axis, "axis")
+    if params.shape is not None and (position is not None or not params.shape):
+        position = normalize_axis(int(position or 0), len(params.shape))
+    if params.shape is None or chosen.shape is None:
+        return None
+    batch = _batch_rank(batch_dims, len(chosen.shape))
+    if position is None:
+        return (None,) * (len(params.shape) - 1 + len(chosen.shape) - batch)
+    return _gathered(params.shape, chosen.shape, position, batch)
+
+
+def _gather_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> Gradients:
+    _, chosen, axis = forward.inputs
+    sizes = broadcasting.input_shape(forward, 0)
+    if indices.known(axis) == [0]:
+        return [unsorted_segment_sum(upstream, chosen, sizes[0]), None, None]
+    # The same op on each element's own number tells where every result came from.
+    count: Any = math.prod(sizes) if isinstance(sizes, tuple) else reduce.reduce_prod(sizes)
+    sources = GatherV2(movement.reshape(ranges.range(count), sizes), chosen, axis, **forward.attrs)
+    return [movement.reshape(unsorted_segment_sum(upstream, sources, count), sizes), None, None]
+
+
+GatherV2 = Op(
+    "GatherV2",
+    "params: Tparams, indices: Tindices, axis: Taxis",
+    "output: Tparams",
+    types={"Tparams": dtypes.PLAIN, "Tindices": _INDEX_DTYPES, "Taxis": dtypes.INDICES},
+    attrs={"batch_dims": 0},
+    kernel=_gather,
+    shape=_gather_shape,
+    partial=followed(_gather),
+    saves="indices axis",
+    gradient=_gather_gradient,
+)
+
+
+def gather(
+    params: Any,
+    indices: Any,
+    validate_indices: Any = None,
+    axis: Any = None,
+    batch_dims: Any = 0,
+    name: str | None = None,
+) -> Tensor:
+    """The slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
+
+    The first `batch_dims` axes of the two are paired. The indices are always checked.
+    """
+    batch_dims = int_attribute(batch_dims, "batch_dims")
+    position = batch_dims if axis is None else axis
+    return GatherV2(to_tensor(params), to_tensor(indices), position, batch_dims=batch_dims)
+
+
+def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str = "boolean_mask") -> Tensor:
+    """The slices where `mask` holds. Its axes, which are those from `axis` on, become one."""
+    x, mask = to_tensor(tensor), to_tensor(mask)
+    if not mask._shape:
+        raise ValueError(f"The mask must have a known rank of 1 or more, not shape {mask.shape}")
+    start = 0 if axis is None else int_attribute(axis, "axis")
+    stop = start + len(mask._shape)
+    if start < 0 or not x.shape[start:stop].is_compatible_with(mask._shape):
+        raise ValueError(
+            f"A mask of shape {mask.shape} does not fit a tensor of shape {x.shape} at axis {start}"
+        )
+    sizes = measures.shape(x)
+    count = reduce.reduce_prod(sizes[start:stop], keepdims=True)
+    if stop > start + 1:
+        x = movement.reshape(x, joining.concat([sizes[:start], count, sizes[stop:]], 0))
+    return gather(x, comparison.where(movement.reshape(mask, count))[:, 0], axis=start)
+
+
+# UnsortedSegmentSum
+
+
+def _summed(data: Shape, ids: Shape, count: Size) -> Shape:
+    if count is not None and count < 0:
+        raise invalid(f"num_segments must not be negative, but is {count}")
+    if data is None or ids is None:
+        return None
+    if not shapes.compatible(data[: len(ids)], ids):
+        raise invalid(f"The data's shape {show(data)} must start with the ids' shape {show(ids)}")
+    return (count, *data[len(ids) :])
+
+
+def _segment_sum(data: Array, ids: Array, count: Array) -> Array:
+    indices.require_scalar(count.shape, "num_segments")
+    sizes = _summed(data.shape, ids.shape, count.item()) or ()
+    _check_indices(ids, sizes[0], "segment_ids", may_be_negative=True)
+    wide = np.dtype(np.float32) if data.dtype in accumulate.HALVES else data.dtype
+    totals = indices.zeros(sizes, wide)
+    # NumPy's scatter is many times faster on single elements than on rows.
+    width = math.prod(sizes[1:])
+    kept = ids.ravel() >= 0
+    places = ids.ravel()[kept, None].astype(np.intp) * width + np.arange(width)
+    rows = data.reshape(ids.size, width)[kept].astype(wide, copy=False)
+    np.add.at(totals.reshape(-1), places.ravel(), rows.ravel())
+    return totals.astype(data.dtype, copy=False)
+
+
+def _segment_sum_shape(data: Operand, ids: Operand, count: Operand) -> Shape:
+    indices.require_scalar(count.shape, "num_segments")
+    return _summed(data.shape, ids.shape, indices.single(count, "num_segments"))
+
+
+def _segment_sum_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> Gradients:
+    """A dropped slice takes its gradient from a row of zeros, put after the last segment."""
+    ids = forward.inputs[1]
+    sizes = measures.shape(upstream)
+    zeros = creation.zeros(joining.concat([[1], sizes[1:]], 0), upstream._dtype)
+    wide = cast.cast(ids, dtypes.int64)
+    rows = comparison.where(wide < 0, cast.cast(sizes[0], dtypes.int64), wide)
+    return [gather(joining.concat([upstream, zeros], 0), rows), None, None]
+
+
+UnsortedSegmentSum = Op(
+    "UnsortedSegmentSum",
+    "data: T, segment_ids: Tindices, num_segments: Tnumsegments",
+    "output: T",
+    types={"T": dtypes.NUMBERS, "Tindices": _INDEX_DTYPES, "Tnumsegments": dtypes.INDICES},
+    kernel=_segment_sum,
+    shape=_segment_sum_shape,
+    saves="segment_ids",
+    gradient=_segment_sum_gradient,
+)
+
+
+def unsorted_segment_sum(
+    data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
+) -> Tensor:
+    """Row `i` is the sum of the slices of `data` whose id is `i`. A negative id drops its slice."""
+    return UnsortedSegmentSum(data, segment_ids, num_segments)

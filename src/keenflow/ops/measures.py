@@ -1,0 +1,80 @@
+"""The ops that give a tensor's shape, size and rank as tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, shapes
+from keenflow.core.convert import to_tensor
+from keenflow.core.dtypes import DType, as_dtype
+from keenflow.core.errors import invalid
+from keenflow.core.op import Op, Operand, not_differentiable
+from keenflow.core.tensor import Array, Tensor, wrap
+from keenflow.ops import cast, indices
+
+__all__ = ["rank", "shape", "size"]
+
+
+def _sizes_as(sizes: Any, out_type: DType) -> Array:
+    try:
+        return np.array(sizes, out_type._numpy)
+    except OverflowError:
+        raise invalid(f"The size {sizes} does not fit in {out_type.name}") from None
+
+
+def _measure(name: str, measure: Any, result_shape: Any, typed: bool = True) -> Op:
+    """Declares an op whose result is `measure` of the input's shape."""
+
+    def partial(x: Operand, out_type: DType = dtypes.int32) -> Array | None:
+        sizes = None if x.shape is None else measure(x.shape)
+        return None if sizes is None else indices.settled(sizes, out_type)
+
+    return Op(
+        name,
+        "input: T",
+        "output: out_type" if typed else "output: int32",
+        types={"T": dtypes.ANY, "out_type": dtypes.INDICES} if typed else {"T": dtypes.ANY},
+        attrs={"out_type": dtypes.int32} if typed else None,
+        kernel=lambda x, out_type=dtypes.int32: _sizes_as(measure(x.shape), out_type),
+        shape=lambda x, **_: result_shape(x.shape),
+        partial=partial,
+        lower=lambda m, x, out_type=dtypes.int32: m.literal(measure(x.shape), out_type),
+        gradient=not_differentiable,
+    )
+
+
+ShapeOp = _measure("Shape", list, lambda sizes: (None if sizes is None else len(sizes),))
+SizeOp = _measure("Size", shapes.element_count, lambda sizes: ())
+Rank = _measure("Rank", len, lambda sizes: (), typed=False)
+
+
+def _measured(op: Op, x: Tensor, answer: Any, out_type: Any) -> Tensor:
+    """`answer` as a constant if it is known already, else the result of `op`."""
+    out_type = dtypes.int32 if out_type is None else as_dtype(out_type)
+    if answer is not None and out_type in dtypes.INDICES:
+        try:
+            return wrap(np.array(answer, out_type._numpy), out_type)
+        except OverflowError:
+            pass
+    return op(x, out_type=out_type)
+
+
+def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
+    """The sizes of `input` as a vector, also those that a trace does not know yet."""
+    x = to_tensor(input)
+    sizes = x._shape
+    return _measured(ShapeOp, x, None if sizes is None or None in sizes else sizes, out_type)
+
+
+def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
+    """The number of elements of `input`."""
+    x = to_tensor(input)
+    if out_type is not None and as_dtype(out_type) in dtypes.NUMBERS - dtypes.INDICES:
+        return cast.cast(size(x, dtypes.int64), out_type)
+    return _measured(SizeOp, x, shapes.element_count(x._shape), out_type)
+
+
+def rank(input: Any, name: str | None = None) -> Tensor:
+    """The number of axes of `input`."""
+    x = to_tensor(input)
+    return Rank(x) if x._shape is None else wrap(np.array(len(x._shape), np.int32), dtypes.int32)

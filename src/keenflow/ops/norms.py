@@ -1,0 +1,126 @@
+"""Measures of size and spread, and clipping by them, written in other ops."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from keenflow.core import dtypes
+from keenflow.core.convert import to_tensor
+from keenflow.core.tensor import Tensor
+from keenflow.ops import arithmetic, comparison, complex_numbers, nn, piecewise
+from keenflow.ops.reduce import reduce_max, reduce_mean, reduce_sum
+from keenflow.ops.transcendental import sqrt
+
+__all__ = [
+    "clip_by_global_norm",
+    "clip_by_norm",
+    "global_norm",
+    "norm",
+    "reduce_std",
+    "reduce_variance",
+]
+
+
+def _squared_magnitude(x: Tensor) -> Tensor:
+    return x * complex_numbers.conj(x)
+
+
+def _euclidean(x: Tensor, axis: Any, keepdims: Any) -> Tensor:
+    if x._dtype not in dtypes.INEXACT:
+        raise ValueError(f"The Euclidean norm needs real or complex numbers, not {x._dtype.name}")
+    return sqrt(reduce_sum(_squared_magnitude(x), axis, keepdims))
+
+
+def norm(
+    tensor: Any,
+    ord: Any = "euclidean",
+    axis: Any = None,
+    keepdims: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The norm of all elements, of the vectors along one axis, or of the matrices along two."""
+    x = to_tensor(tensor)
+    if isinstance(axis, list | tuple) and len(axis) == 2:
+        return _matrix_norm(x, ord, axis, keepdims)
+    if axis is not None and not isinstance(axis, int):
+        raise ValueError(f"The axis of norm must be None, an int or two ints, not {axis!r}")
+    if ord != "euclidean" and not (isinstance(ord, numbers.Real) and float(ord) > 0):
+        raise ValueError(f"A vector norm's `ord` must be 'euclidean' or positive, not {ord!r}")
+    if ord in ("euclidean", 2):
+        return _euclidean(x, axis, keepdims)
+    if ord in (1, math.inf):
+        return (reduce_sum if ord == 1 else reduce_max)(piecewise.abs(x), axis, keepdims)
+    return reduce_sum(piecewise.abs(x) ** ord, axis, keepdims) ** (1 / ord)
+
+
+def _matrix_norm(x: Tensor, ord: Any, axes: Sequence[Any], keepdims: Any) -> Tensor:
+    if not all(isinstance(axis, int) for axis in axes) or axes[0] == axes[1]:
+        raise ValueError(f"A matrix norm needs two different ints as its axes, not {axes!r}")
+    if ord in ("euclidean", "fro"):
+        return _euclidean(x, axes, keepdims)
+    if ord == 2:
+        raise NotImplementedError("The matrix norm with ord=2 needs svd, which is not built yet")
+    if ord not in (1, math.inf):
+        raise ValueError(f"A matrix norm's `ord` must be 'fro', 1, 2 or infinity, not {ord!r}")
+    sums = reduce_sum(piecewise.abs(x), axes[0 if ord == 1 else 1], True)
+    return reduce_max(sums, axes, keepdims)
+
+
+def _tensors(t_list: Any) -> list[Tensor | None]:
+    """None, the gradient of an unused variable, is passed over."""
+    if not isinstance(t_list, Sequence) or isinstance(t_list, str):
+        raise TypeError(f"`t_list` must be a sequence of tensors, not {type(t_list).__name__}")
+    return [None if t is None else to_tensor(t) for t in t_list]
+
+
+def global_norm(t_list: Any, name: str | None = None) -> Tensor:
+    """The Euclidean norm of the elements of all the tensors together."""
+    halves = [nn.l2_loss(t) for t in _tensors(t_list) if t is not None]
+    return sqrt(arithmetic.add_n(halves or [0.0]) * 2)
+
+
+def clip_by_global_norm(
+    t_list: Any, clip_norm: Any, use_norm: Any = None, name: str | None = None
+) -> tuple[list[Tensor | None], Any]:
+    """The tensors, scaled alike to a global norm of at most `clip_norm`, and the norm before.
+
+    If that is not finite, all elements become NaN.
+    """
+    tensors = _tensors(t_list)
+    before = global_norm(tensors) if use_norm is None else use_norm
+    size = to_tensor(before)
+    limit = to_tensor(clip_norm, size._dtype)
+    scale = limit * piecewise.minimum(1 / size, 1 / limit) + (size - size)
+    return [None if t is None else t * scale for t in tensors], before
+
+
+def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Tensor:
+    """`t`, scaled down where its Euclidean norm along `axes` is above `clip_norm`."""
+    x = to_tensor(t)
+    squares = reduce_sum(x * x, axes, True)
+    # The root's derivative is infinite at zero, so it is not taken there.
+    positive = squares > 0
+    size = comparison.where(positive, sqrt(comparison.where(positive, squares, 1)), squares)
+    limit = piecewise.maximum(to_tensor(clip_norm, x._dtype), 0)
+    scaled = x * limit
+    x.shape.assert_is_compatible_with(scaled.shape)
+    return scaled / piecewise.maximum(size, limit)
+
+
+def reduce_variance(
+    input_tensor: Any, axis: Any = None, keepdims: Any = False, name: str | None = None
+) -> Tensor:
+    """The mean squared distance from the mean, along `axis` or every axis. It is always real."""
+    x = to_tensor(input_tensor)
+    if x._dtype.is_integer:
+        raise TypeError(f"The variance needs real or complex numbers, not {x._dtype.name}")
+    squares = _squared_magnitude(x - reduce_mean(x, axis, True))
+    return reduce_mean(complex_numbers.real(squares), axis, keepdims)
+
+
+def reduce_std(
+    input_tensor: Any, axis: Any = None, keepdims: Any = False, name: str | None = None
+) -> Tensor:
+    """The square root of `reduce_variance`."""
+    return sqrt(reduce_variance(input_tensor, axis, keepdims))
