@@ -54,8 +54,17 @@ def test_wheel_runs_away_from_the_source_tree(wheel, tmp_path):
     assert product == "6"
 
 
-def test_an_eager_op_loads_neither_llvm_nor_another_framework():
+def test_an_eager_op_loads_no_heavy_library():
     program = "import sys, keenflow as tf; tf.tanh(tf.ones([2, 2])).numpy(); print(*sys.modules)"
     loaded = set(run_python("-c", program).split())
     assert "keenflow" in loaded
-    assert not loaded & {"llvmlite", "tensorflow", "torch", "jax"}
+    assert not loaded & {"llvmlite", "ml_dtypes", "tensorflow", "torch", "jax"}
+
+
+@pytest.mark.parametrize(
+    "value", ["np.ones(300, ml_dtypes.bfloat16)", "[ml_dtypes.bfloat16(1)] * 300"]
+)
+def test_bfloat16_works_when_it_first_arrives_from_numpy(value):
+    imports = "import ml_dtypes, numpy as np, keenflow as tf"
+    program = f"{imports}; x = tf.reduce_sum({value}); print(x.dtype.name, float(x))"
+    assert run_python("-c", program).split() == ["bfloat16", "300.0"]

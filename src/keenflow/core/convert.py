@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes
-from keenflow.core.dtypes import BY_NUMPY, COMPLEX, FLOATS, INDICES, INEXACT, NUMBERS, DType
+from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, NUMBERS, DType
 from keenflow.core.state import quiet_numpy
 from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, wrap
 from keenflow.core.tensor_shape import TensorShape
@@ -37,7 +37,6 @@ _KIND_OF_TYPE: dict[type, str] = {
     np.integer: "i",
     np.floating: "f",
     np.complexfloating: "c",
-    dtypes.bfloat16.as_numpy_dtype: "f",
 }
 _DTYPES_FOR_KIND = {
     "b": FLOATS | INDICES | {dtypes.bool, dtypes.uint64},
@@ -57,7 +56,7 @@ _ROOMY = {
     int: INDICES | {dtypes.float32, dtypes.float64},
 }
 
-_OWN_DTYPE = {dtype._numpy: dtype for dtype in NUMBERS | {dtypes.bool}}
+_OWN_DTYPE = {dtype._numpy: dtype for dtype in NUMBERS - {dtypes.bfloat16} | {dtypes.bool}}
 
 _ops: dict[str, Callable[..., Tensor]] = {}
 
@@ -151,7 +150,7 @@ def _refused(value: Any, dtype: DType) -> TypeError:
 def _from_array(array: Array, dtype: DType | None) -> Tensor:
     holds_text = array.dtype.kind in "SUT"
     if dtype is None:
-        dtype = dtypes.string if holds_text else BY_NUMPY.get(array.dtype.newbyteorder("="))
+        dtype = dtypes.string if holds_text else dtypes.from_numpy(array.dtype)
         if dtype is None:
             raise ValueError(f"Cannot convert a NumPy array of {array.dtype} to a tensor")
     if dtype is dtypes.string:
@@ -255,7 +254,10 @@ def _kind(element_type: type) -> str | None:
     for base in element_type.__mro__:
         if base in _KIND_OF_TYPE:
             return _KIND_OF_TYPE[base]
-    return None
+    is_scalar = issubclass(element_type, np.generic)
+    return (
+        "f" if is_scalar and dtypes.from_numpy(np.dtype(element_type)) is dtypes.bfloat16 else None
+    )
 
 
 def _from_elements(
@@ -313,7 +315,7 @@ def _inexact(
     if kind == "c":
         dtype = dtype or dtypes.complex128
     elif dtype is None and issubclass(first_type, np.generic) and _kind(first_type) == "f":
-        dtype = BY_NUMPY.get(np.dtype(first_type))
+        dtype = dtypes.from_numpy(np.dtype(first_type))
     if dtype is not None:
         if dtype is dtypes.bfloat16:
             elements = np.array(elements, np.float64)  # type: ignore[assignment]

@@ -1,9 +1,9 @@
 """Element types. There is one `DType` object per type, so the runtime compares them with `is`."""
 
 import builtins
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -82,13 +82,15 @@ class DType:
     def _extremes(self) -> Any:
         if self._kind not in "iuf":
             raise TypeError(f"{self!r} has no least or greatest value")
-        return ml_dtypes.finfo(self._numpy) if self._kind == "f" else np.iinfo(self._numpy)
+        if self is bfloat16:
+            return _ml_dtypes().finfo(self._numpy)
+        return np.finfo(self._numpy) if self._kind == "f" else np.iinfo(self._numpy)
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
         return self is as_dtype(other)
 
     def __eq__(self, other: object) -> builtins.bool:
-        if type(other) is DType:
+        if isinstance(other, DType):
             return self is other
         try:
             return self is as_dtype(other)
@@ -109,15 +111,35 @@ class DType:
 
 
 _BY_KEY: dict[Any, DType] = {}
-BY_NUMPY: dict[np.dtype[Any], DType] = {}
+_BY_NUMPY: dict[np.dtype[Any], DType] = {}
+# The NumPy dtypes of the 16-bit floats. bfloat16 joins before there is any tensor of it.
+NUMPY_HALVES: set[np.dtype[Any]] = {np.dtype(np.float16)}
+
+
+@functools.cache
+def _ml_dtypes() -> Any:
+    """Imported on first use: version 0.7 takes several times as long as all the rest to load."""
+    import ml_dtypes
+
+    NUMPY_HALVES.add(np.dtype(ml_dtypes.bfloat16))
+    return ml_dtypes
+
+
+class _BFloat16(DType):
+    __slots__ = ()
+
+    @property
+    def _numpy(self) -> np.dtype[Any]:  # type: ignore[override]
+        return np.dtype(_ml_dtypes().bfloat16)
 
 
 def _define(name: str, enum: int, numpy_type: Any, kind: str) -> DType:
-    dtype = object.__new__(DType)
-    dtype.name, dtype.as_datatype_enum = name, enum
-    dtype._numpy, dtype._kind = np.dtype(numpy_type), kind
+    dtype = object.__new__(DType if numpy_type else _BFloat16)
+    dtype.name, dtype.as_datatype_enum, dtype._kind = name, enum, kind
     _BY_KEY[name] = _BY_KEY[enum] = dtype
-    BY_NUMPY.setdefault(dtype._numpy, dtype)
+    if numpy_type:
+        dtype._numpy = np.dtype(numpy_type)
+        _BY_NUMPY.setdefault(dtype._numpy, dtype)
     return dtype
 
 
@@ -131,7 +153,7 @@ string = _define("string", 7, object, "s")
 complex64 = _define("complex64", 8, np.complex64, "c")
 int64 = _define("int64", 9, np.int64, "i")
 bool = _define("bool", 10, np.bool_, "b")
-bfloat16 = _define("bfloat16", 14, ml_dtypes.bfloat16, "f")
+bfloat16 = _define("bfloat16", 14, None, "f")
 uint16 = _define("uint16", 17, np.uint16, "u")
 complex128 = _define("complex128", 18, np.complex128, "c")
 float16 = _define("float16", 19, np.float16, "f")
@@ -156,9 +178,18 @@ ANY = PLAIN | {resource}
 DIFFERENTIABLE = INEXACT | {resource}
 
 
+def from_numpy(numpy_dtype: np.dtype[Any]) -> DType | None:
+    """The dtype of an array's elements, in either byte order."""
+    native = numpy_dtype.newbyteorder("=")
+    found = _BY_NUMPY.get(native)
+    if found is None and native.name == "bfloat16" and native == bfloat16._numpy:
+        return bfloat16
+    return found
+
+
 def as_dtype(type_value: Any) -> DType:
     """The `DType` that a name, an enum value, a NumPy dtype or a Python type stands for."""
-    if type(type_value) is DType:
+    if isinstance(type_value, DType):
         return type_value
     if isinstance(type_value, str | int | type) and type_value in _BY_KEY:
         return _BY_KEY[type_value]
@@ -168,7 +199,7 @@ def as_dtype(type_value: Any) -> DType:
     elif isinstance(type_value, type) and issubclass(type_value, np.generic):
         numpy_dtype = np.dtype(type_value)
     if isinstance(numpy_dtype, np.dtype):
-        found = string if numpy_dtype.kind in "SUT" else BY_NUMPY.get(numpy_dtype.newbyteorder("="))
+        found = string if numpy_dtype.kind in "SUT" else from_numpy(numpy_dtype)
         if found is not None:
             return found
     raise TypeError(f"Cannot convert {type_value!r} to a TensorFlow DType.")

@@ -19,7 +19,7 @@ Sizes: TypeAlias = tuple[int, ...]
 Plan: TypeAlias = Callable[[Array], Any]
 Planner: TypeAlias = Callable[[Sizes, np.dtype[Any], Sizes, bool], Plan]
 
-HALVES = frozenset({dtypes.float16._numpy, dtypes.bfloat16._numpy})
+HALVES = dtypes.NUMPY_HALVES
 FLOAT32 = dtypes.float32._numpy
 
 # BLAS adds in sequence, so the error grows with the length. Longer runs are summed in blocks.

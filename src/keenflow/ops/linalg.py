@@ -171,7 +171,7 @@ _BATCHES = {(x, y): fastpath.binary(BatchMatMulV2, adj_x=x, adj_y=y) for x, y in
 
 _array_dot: Any = np.ndarray.dot
 _PLAIN = MatMul.complete({})
-_DIRECT = frozenset(dtype for dtype in _MULTIPLIABLE if dtype._numpy not in _HALVES)
+_DIRECT = _MULTIPLIABLE - {dtypes.float16, dtypes.bfloat16}
 
 
 def matmul(

@@ -37,14 +37,19 @@ __all__ = [
 _unary = functools.partial(elementwise, inputs="x: T", output="y: T", dtypes=INEXACT)
 
 
-def _in_every_dtype(number: float) -> dict[np.dtype[Any], Array]:
+class _InEveryDtype(dict[np.dtype[Any], Array]):
     """NumPy takes a 0-d array faster than a Python number, which would also widen bfloat16."""
-    return {dtype._numpy: np.array(number, dtype._numpy) for dtype in INEXACT}
+
+    def __init__(self, number: float) -> None:
+        self._number = number
+
+    def __missing__(self, dtype: np.dtype[Any]) -> Array:
+        return self.setdefault(dtype, np.array(self._number, dtype))
 
 
-_ONE = _in_every_dtype(1)
-_HALF = _in_every_dtype(0.5)
-_MINUS_HALF = _in_every_dtype(-0.5)
+_ONE = _InEveryDtype(1)
+_HALF = _InEveryDtype(0.5)
+_MINUS_HALF = _InEveryDtype(-0.5)
 
 
 def _sigmoid(x: Array) -> Any:
