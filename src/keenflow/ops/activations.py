@@ -1,5 +1,6 @@
 """The rectifiers and their smooth relatives, each with the op that carries its gradient."""
 
+import ctypes
 import functools
 import math
 import numbers
@@ -108,7 +109,7 @@ Relu6Grad = _backprop(
 
 def _single(alpha: float) -> float:
     """A float attribute has 32 bits, whatever the tensor has."""
-    return float(np.float32(alpha))
+    return ctypes.c_float(alpha).value
 
 
 def _leaky_slope(x: Array, alpha: float) -> Any:

@@ -127,6 +127,8 @@ def abs(x: Any, name: str | None = None) -> Tensor:
 def round(x: Any, name: str | None = None) -> Tensor:
     """The nearest integer. Halves go to the even one."""
     tensor = to_tensor(x)
+    if tensor._dtype in COMPLEX:
+        raise TypeError(f"round does not take {tensor._dtype.name}: round its parts one by one")
     return tensor if tensor._dtype.is_integer else _round(tensor)
 
 

@@ -74,3 +74,16 @@ def argmax_finds_the_least_finite_float(tf):
 @differs("TensorFlow's gradient of a cumulative product drops zeros.", np.float32([2, 2, 2]))
 def third_derivative_of_a_product_of_zeros(tf):
     return _derivatives(tf, tf.reduce_prod, tf.zeros(3), 3)[-1]
+
+
+@differs(
+    "A kernel that TensorFlow lacks for a dtype may be there.",
+    [np.uint8([[6]]), np.int64([[1]])],
+)
+def dtypes_without_a_kernel_in_tensorflow(tf):
+    product = attempt(tf.matmul, np.uint8([[2]]), np.uint8([[3]]))
+    return [product, attempt(tf.where, np.float16([0, 1]))]
+
+
+def rounding_a_complex_number(tf):
+    return tf.round(1.5j)
