@@ -4,6 +4,7 @@ import contextlib
 import gc
 import itertools
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import pytest
 
 import keenflow as tf
 from keenflow.core.op import REGISTRY
+from keenflow.function import concrete
 from keenflow.jit.cpu import runtime
 from tests.jit import programs
 from tests.jit.observing import watching
@@ -87,14 +89,45 @@ def test_traces_share_code_only_if_a_numpy_ops_attributes_agree(monkeypatch):
     assert function(x, 2).numpy().tolist() == [[4, 6]]
 
 
-def test_a_python_number_that_keeps_changing_is_compiled_once():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_python_number_that_keeps_changing_is_compiled_once(sign):
     function = tf.function(lambda x, rate, count: x * rate + tf.cast(count, x.dtype))
     with watching() as seen:
-        for count in range(2, 30):
+        for count in range(2 * sign, 30 * sign, sign):
             np.testing.assert_array_equal(
                 function(X, count / 4, count), X.numpy() * count / 4 + count
             )
     assert len(seen.compiled) == 1
+
+
+def test_an_integer_that_changes_sign_keeps_its_meaning():
+    function = tf.function(lambda x, k: (x[k:], x[::k], x // k), jit_compile=True)
+    x = np.arange(20, dtype=np.int32)
+    for k in [-2, -3, -4, -25, 5, 6, -7, 30, -1, 1]:
+        for result, wanted in zip(function(x, k), (x[k:], x[::k], x // k), strict=True):
+            np.testing.assert_array_equal(result, wanted, strict=True)
+
+
+def test_more_shapes_than_guards_do_not_mean_a_new_guard_for_each_call():
+    function = tf.function(tf.square)
+    with mock.patch.object(concrete, "make_guard", wraps=concrete.make_guard) as make_guard:
+        for size in [*range(2 * concrete.GUARDS_KEPT)] * 100:
+            assert function(tf.fill([size], 3)).numpy().tolist() == [9] * size
+    assert make_guard.call_count < 200
+
+
+@tf.function
+def doubled(x):
+    return x * 2
+
+
+def test_a_function_can_be_pickled_for_another_process():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    wrapped = tf.function(tf.square, [tf.TensorSpec([None, 2])], jit_compile=True)
+    wrapped(X)
+    twin = pickle.loads(pickle.dumps(wrapped))
+    assert twin.input_signature == wrapped.input_signature
+    assert twin(X).numpy().tolist() == [[1, 4], [9, 16]]
 
 
 def test_general_code_is_not_used_for_sizes_that_an_op_rejects():

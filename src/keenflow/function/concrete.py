@@ -24,6 +24,8 @@ from keenflow.graph.tracing import Tracer
 from keenflow.ops.variable import Variable
 
 GUARDS_KEPT = 8
+# Writing a guard costs several calls, so a trace whose guards do not last gets one only this often.
+_CALLS_PER_LATE_GUARD = 64
 
 
 class ConcreteFunction:
@@ -133,7 +135,7 @@ class ConcreteFunction:
         if state.context is not None or state.watcher is not None:
             return None
         self._calls += 1
-        if self._calls < 2:
+        if self._calls < 2 or (self._calls > GUARDS_KEPT and self._calls % _CALLS_PER_LATE_GUARD):
             return None
         return make_guard(
             self._signature, args, kwargs, self._call_type, self._function, self._results, taken

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -152,6 +153,14 @@ class Function:
     def __deepcopy__(self, memo: Any) -> "Function":
         """The same function with no traces, which would refer to the original's variables."""
         return Function(copy.deepcopy(self._python_function, memo), self._options)
+
+    def __reduce__(self) -> Any:
+        """Pickled with no traces: by name if it stands in its Python function's place."""
+        name = getattr(self, "__qualname__", "")
+        found = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Function, (self._python_function, self._options))
 
     def _add_method(self, instance: Any) -> "Function":
         key = id(instance)

@@ -111,7 +111,8 @@ class Pattern:
     def __init__(self, history: Sequence[Signature]) -> None:
         self.scope = Scope()
         self._fixed: list[tuple[int, int | bytes]] = []
-        self._places: list[list[int]] = []
+        # For each symbol, the sign of the entries that it stands for, and their places.
+        self._places: list[tuple[int, list[int]]] = []
         self._entries: list[Any] = []
         symbols: dict[Hashable, tuple[Any, list[int]]] = {}
         for place, past in enumerate(zip(*history, strict=True)):
@@ -119,10 +120,11 @@ class Pattern:
             varies = len(set(past)) > 1
             if varies and isinstance(entry, bytes):
                 entry = _PASSED
-            elif varies and SMALLEST <= entry <= _LARGEST_SYMBOL:
+            elif varies and SMALLEST <= abs(entry) <= _LARGEST_SYMBOL:
                 if past not in symbols:
-                    symbols[past] = self.scope.symbol(entry), []
-                    self._places.append(symbols[past][1])
+                    sign = 1 if entry > 0 else -1
+                    symbols[past] = sign * self.scope.symbol(abs(entry)), []
+                    self._places.append((sign, symbols[past][1]))
                 entry, places = symbols[past]
                 places.append(place)
             else:
@@ -133,10 +135,12 @@ class Pattern:
         """The values of the symbols, if the pattern covers this signature."""
         if any(signature[place] != entry for place, entry in self._fixed):
             return None
-        values: list[Any] = [signature[places[0]] for places in self._places]
-        for value, places in zip(values, self._places, strict=True):
-            if value > _LARGEST_SYMBOL or any(signature[place] != value for place in places):
+        values = []
+        for sign, places in self._places:
+            entry: Any = signature[places[0]]
+            if abs(entry) > _LARGEST_SYMBOL or any(signature[place] != entry for place in places):
                 return None
+            values.append(sign * entry)
         return values if self.scope.admits(values) else None
 
     def sources(self, graph: Graph, arrays: Sequence[Array]) -> list[Source]:
