@@ -8,7 +8,7 @@ DEMO_READY := .venv/.demo-ready
 DEV_READY := .venv/.dev-ready
 PEERS_READY := .venv-peers/.ready
 
-.PHONY: demo test record bench
+.PHONY: demo test record interop bench
 .NOTPARALLEL:
 
 demo: $(DEMO_READY)
@@ -23,6 +23,10 @@ test: $(DEV_READY)
 
 record: $(PEERS_READY)
 	$(PEERS_BIN)/python -m tests.record
+
+# The tests that need keenflow and a peer in one process.
+interop: $(PEERS_READY)
+	$(PEERS_BIN)/pytest --noconftest -o addopts=--import-mode=importlib -o "pythonpath=. src" tests/interop
 
 # To print some rows only: make bench ARGS="--only mlp --engines keenflow,jax-jit"
 bench: $(DEMO_READY) $(PEERS_READY)

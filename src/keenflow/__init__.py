@@ -1,20 +1,12 @@
 """TensorFlow's eager runtime, rebuilt in pure Python. Use it as `import keenflow as tf`."""
 
 import sys as _sys
+import typing as _typing
 
-from keenflow.api import (
-    _namespaces,
-    bitwise,
-    config,
-    dtypes,
-    errors,
-    linalg,
-    math,
-    nest,
-    nn,
-    random,
-)
+from keenflow.api import _namespaces
+from keenflow.api._configuration import device
 from keenflow.autodiff.tape import GradientTape, UnconnectedGradients
+from keenflow.core.device_spec import DeviceSpec
 from keenflow.core.dtypes import (
     DType,
     as_dtype,
@@ -113,10 +105,24 @@ from keenflow.ops.transcendental import cos, exp, pow, sigmoid, sin, sqrt, tanh
 from keenflow.ops.transposing import transpose
 from keenflow.ops.variable import Variable, VariableAggregation, VariableSynchronization
 
+if _typing.TYPE_CHECKING:
+    # At run time each namespace is loaded on first use.
+    from keenflow.api import bitwise as bitwise
+    from keenflow.api import config as config
+    from keenflow.api import dtypes as dtypes
+    from keenflow.api import errors as errors
+    from keenflow.api import experimental as experimental
+    from keenflow.api import linalg as linalg
+    from keenflow.api import math as math
+    from keenflow.api import nest as nest
+    from keenflow.api import nn as nn
+    from keenflow.api import random as random
+
 newaxis = None
 
 __all__ = [
     "DType",
+    "DeviceSpec",
     "GradientTape",
     "Tensor",
     "TensorShape",
@@ -133,7 +139,6 @@ __all__ = [
     "argmin",
     "as_dtype",
     "bfloat16",
-    "bitwise",
     "bool",
     "boolean_mask",
     "broadcast_to",
@@ -145,15 +150,13 @@ __all__ = [
     "complex64",
     "complex128",
     "concat",
-    "config",
     "constant",
     "convert_to_tensor",
     "cos",
+    "device",
     "divide",
     "double",
-    "dtypes",
     "equal",
-    "errors",
     "executing_eagerly",
     "exp",
     "expand_dims",
@@ -177,28 +180,23 @@ __all__ = [
     "is_tensor",
     "less",
     "less_equal",
-    "linalg",
     "linspace",
     "logical_and",
     "logical_not",
     "logical_or",
-    "math",
     "matmul",
     "maximum",
     "minimum",
     "multiply",
     "name_scope",
     "negative",
-    "nest",
     "newaxis",
-    "nn",
     "norm",
     "not_equal",
     "one_hot",
     "ones",
     "ones_like",
     "pow",
-    "random",
     "range",
     "rank",
     "realdiv",

@@ -2,13 +2,21 @@
 
 import importlib
 import pickle
-from types import FunctionType, ModuleType
+from types import FunctionType
 
 import pytest
 
 import keenflow as tf
+from keenflow.api._namespaces import namespaces_in
 
-PATHS = ["", *(f".{name}" for name in tf.__all__ if isinstance(getattr(tf, name), ModuleType))]
+
+def paths_under(path):
+    inner = [f"{path}.{name}" for name in namespaces_in("keenflow" + path)]
+    return [path, *[found for each in inner for found in paths_under(each)]]
+
+
+PATHS = paths_under("")
+LAYERS = (".autodiff", ".runtime")
 
 
 def test_both_forms_of_import():
@@ -19,7 +27,7 @@ def test_both_forms_of_import():
     assert log is tf.math.log
 
 
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", [path for path in PATHS if path not in LAYERS])
 def test_a_missing_name_is_said_not_to_be_built(path):
     with pytest.raises(AttributeError, match=rf"tf{path}\.conv2d, keenflow has not built it"):
         importlib.import_module("keenflow" + path).conv2d  # noqa: B018

@@ -185,7 +185,7 @@ def raw(tf, op_name, **arguments):
     """Calls an op by its name, with inputs and attributes by theirs, as `tf.raw_ops` does."""
     if tf.__name__ == "tensorflow":
         return getattr(tf.raw_ops, op_name)(**arguments)
-    op = importlib.import_module("keenflow.core.op").REGISTRY[op_name]
+    op = importlib.import_module("keenflow.core.op").all_ops()[op_name]
     inputs = []
     for arg in op.inputs:
         given = arguments.pop(arg.name)

@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 import keenflow as tf
-from keenflow.core.op import REGISTRY
+from keenflow.core.op import all_ops
 from keenflow.core.shapes import is_index_list
 from keenflow.core.state import local
 from keenflow.jit.builder import NATIVE_DTYPES
@@ -19,6 +19,7 @@ from tests.jit.observing import watching
 from tests.ops.running import SIGNATURES, Run, differentiable
 from tests.ops.samples import Bad, to_array
 
+REGISTRY = all_ops()
 FAMILIES = {
     name.rpartition(".")[2]: importlib.import_module(name)
     for name in probing.module_names("records")

@@ -1,33 +1,74 @@
-"""Makes the modules that list TensorFlow's names behave as its namespaces do."""
+"""Makes the modules that list TensorFlow's names behave as its namespaces do.
 
+A namespace is a module of `keenflow.api`, or a package there if it has namespaces of its own. It
+is loaded on first use, as an attribute (`tf.linalg`) or by its public name (`keenflow.linalg`).
+"""
+
+import importlib
+import os
 import sys
+from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
-from typing import NoReturn
+from typing import Any
+
+_PACKAGE = "keenflow"
+_API = f"{_PACKAGE}.api"
+# Public namespaces that are layers of their own, and so already have the right name.
+_LAYERS = ("autodiff", "runtime")
 
 
 def publish(package: ModuleType) -> None:
-    """Completes `package`, and first each namespace that it exports."""
-    for name in package.__all__:
-        member = getattr(package, name)
-        if isinstance(member, ModuleType):
-            # For `import keenflow.nn` and `from keenflow.math import log`.
-            sys.modules[f"{package.__name__}.{name}"] = member
-            _complete(member, f"{package.__name__}.{name}")
-    _complete(package, package.__name__)
+    """Completes the top-level package, and has its namespaces completed as they are loaded."""
+    sys.meta_path.insert(0, _Finder())
+    _complete(package, _PACKAGE)
+
+
+def namespaces_in(path: str) -> list[str]:
+    """The names of the namespaces directly under a public one, such as `keenflow.config`."""
+    folder = os.path.join(os.path.dirname(__file__), *path.split(".")[1:])
+    entries = os.listdir(folder) if os.path.isdir(folder) else []
+    names = [entry.removesuffix(".py") for entry in entries if not entry.startswith(("_", "."))]
+    return sorted([*names, *(_LAYERS if path == _PACKAGE else ())])
+
+
+class _Finder:
+    """Serves `import keenflow.nn` and `from keenflow.math import log`."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        parent, _, last = name.rpartition(".")
+        if name.partition(".")[0] != _PACKAGE or not parent or name.split(".")[1] in _LAYERS:
+            return None
+        return ModuleSpec(name, self) if last in namespaces_in(parent) else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        path = placeholder.__name__
+        namespace = importlib.import_module(_API + path.removeprefix(_PACKAGE))
+        _complete(namespace, path)
+        sys.modules[path] = namespace
 
 
 def _complete(namespace: ModuleType, path: str) -> None:
-    title = "tf" + path.removeprefix("keenflow")
+    title = "tf" + path.removeprefix(_PACKAGE)
+    # A module's own `__getattr__` loads those of its names that are costly to import.
+    own = vars(namespace).get("__getattr__")
 
-    def missing(name: str) -> NoReturn:
+    def missing(name: str) -> Any:
+        if name in namespaces_in(path):
+            return importlib.import_module(f"{path}.{name}")
+        if own is not None and name in namespace.__all__:
+            return own(name)
         message = f"module {path!r} has no attribute {name!r}"
         if not name.startswith("_"):
             message += f". If TensorFlow has {title}.{name}, keenflow has not built it yet."
         raise AttributeError(message, name=name, obj=namespace)
 
     vars(namespace)["__getattr__"] = missing
+    vars(namespace)["__dir__"] = lambda: sorted({*namespace.__all__, *namespaces_in(path)})
     for name in namespace.__all__:
-        member = getattr(namespace, name)
+        member = vars(namespace).get(name)
         if type(member) is FunctionType and _is_nameless(member):
             member.__module__, member.__name__, member.__qualname__ = path, name, name
             member.__doc__ = member.__doc__ or f"TensorFlow's `{title}.{name}`."
@@ -35,4 +76,5 @@ def _complete(namespace: ModuleType, path: str) -> None:
 
 def _is_nameless(function: FunctionType) -> bool:
     """Many ops are closures, which pickle, `help` and error messages cannot find by name."""
-    return vars(sys.modules[function.__module__]).get(function.__qualname__) is not function
+    module = sys.modules.get(function.__module__)
+    return module is not None and vars(module).get(function.__qualname__) is not function

@@ -1,1 +1,5 @@
-"""Reverse-mode differentiation."""
+"""`tf.autodiff`: reverse and forward differentiation."""
+
+from keenflow.autodiff.tape import GradientTape
+
+__all__ = ["GradientTape"]

@@ -12,7 +12,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DIFFERENTIABLE
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor, TensorLike
-from keenflow.ops import creation, movement
+from keenflow.ops import creation, measures, movement
 
 __all__ = ["GradientTape", "UnconnectedGradients"]
 
@@ -157,6 +157,36 @@ class GradientTape:
             return results[0]
         return results if flat_sources is sources else nest.pack_sequence_as(sources, results)
 
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The derivative of each element of `target` for each element of each source."""
+        from keenflow.autodiff import jacobians  # Not needed at start-up.
+
+        return jacobians.jacobian(
+            self, target, sources, unconnected_gradients, parallel_iterations, experimental_use_pfor
+        )
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The Jacobian of each row of `target` for the same row of `source`."""
+        from keenflow.autodiff import jacobians
+
+        return jacobians.batch_jacobian(
+            self, target, source, unconnected_gradients, parallel_iterations, experimental_use_pfor
+        )
+
     def _backward(
         self, tape: Recording, seeds: Sequence[_Seed], sources: Sequence[Tensor]
     ) -> list[Tensor | None]:
@@ -221,4 +251,4 @@ def _seed(target: Any, given: Any) -> Tensor | None:
         not shapes.is_known(target._shape) and shapes.compatible(seed._shape, target._shape)
     ):
         return seed
-    return movement.broadcast_to(seed, creation.shape(target))
+    return movement.broadcast_to(seed, measures.shape(target))

@@ -15,7 +15,7 @@ import numpy as np
 from keenflow.core import dtypes
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, NUMBERS, DType
 from keenflow.core.state import quiet_numpy
-from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, wrap
+from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, literal
 from keenflow.core.tensor_shape import TensorShape
 
 _MAX_RANK = 64
@@ -76,20 +76,21 @@ def to_tensor(value: Any, dtype: DType | None = None, hint: DType | None = None)
             tensor._value = np.array(value, wanted._numpy)
             tensor._dtype = wanted
             tensor._node = None
+            tensor._literal = True
             return tensor
     elif kind is np.ndarray:
         own = _OWN_DTYPE.get(value.dtype)
         if own is not None and (dtype or hint or own) is own:
-            return wrap(value.copy(), own)
+            return literal(value.copy(), own)
     elif kind is bool:
         if (dtype or hint or dtypes.bool) is dtypes.bool:
-            return wrap(np.array(value), dtypes.bool)
+            return literal(np.array(value), dtypes.bool)
     elif kind is list or kind is tuple:
         # Shapes and axes are converted on many calls.
         wanted = dtype or hint or dtypes.int32
         if wanted in INDICES and value and type(value[0]) is int and {*map(type, value)} == {int}:
             try:
-                return wrap(np.array(value, wanted._numpy), wanted)
+                return literal(np.array(value, wanted._numpy), wanted)
             except OverflowError:
                 pass
     elif isinstance(value, TensorLike):
@@ -125,7 +126,7 @@ def _convert(value: Any, dtype: DType | None, only_a_hint: bool) -> Tensor:
     if 0 in shape:
         return _from_array(np.empty(shape, np.float32), dtype)
     array, dtype = _from_elements(value, elements, types, dtype, only_a_hint)
-    return wrap(array if array.shape == shape else array.reshape(shape), dtype)
+    return literal(array if array.shape == shape else array.reshape(shape), dtype)
 
 
 def _quietly(function: Callable[..., Array], *arguments: Any) -> Array:
@@ -154,14 +155,14 @@ def _from_array(array: Array, dtype: DType | None) -> Tensor:
         if dtype is None:
             raise ValueError(f"Cannot convert a NumPy array of {array.dtype} to a tensor")
     if dtype is dtypes.string:
-        return wrap(_strings(array.ravel().tolist()).reshape(array.shape), dtype)
+        return literal(_strings(array.ravel().tolist()).reshape(array.shape), dtype)
     if dtype is dtypes.resource:
         raise _refused(array, dtype)
     if array.dtype.kind == "c" and dtype in dtypes.REALS:
         array = array.real
     try:
         if not holds_text:
-            return wrap(_quietly(array.astype, dtype._numpy, "C"), dtype)
+            return literal(_quietly(array.astype, dtype._numpy, "C"), dtype)
     except (TypeError, ValueError, OverflowError):
         pass
     raise ValueError(f"Cannot convert a NumPy array of {array.dtype} to a tensor of {dtype.name}")

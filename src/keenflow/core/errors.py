@@ -143,3 +143,11 @@ class OperatorNotAllowedInGraphError(TypeError):
 def invalid(message: str) -> InvalidArgumentError:
     """The error for bad input. Dispatch adds the op's name to the message."""
     return InvalidArgumentError(None, None, message)
+
+
+def again(error: OpError) -> OpError:
+    """A copy to raise, so that a stored error gathers no tracebacks and keeps no frames alive."""
+    copy = type(error).__new__(type(error))
+    copy.args = error.args
+    vars(copy).update(vars(error))
+    return copy

@@ -56,7 +56,7 @@ def unary(op: Op, *constants: Any, **given: Any) -> Unary:
 
     def call(x: Any, name: str | None = None) -> Any:
         state = local.state
-        if type(x) is EagerTensor and state.context is None:
+        if type(x) is EagerTensor and state.plain:
             out = EagerTensor()
             try:
                 out._dtype = result_dtypes[x._dtype]
@@ -109,7 +109,7 @@ def binary(
             if type(y) is not EagerTensor:
                 return run(x, y, **attrs)
         state = local.state
-        if x._dtype is y._dtype and state.context is None:
+        if x._dtype is y._dtype and state.plain:
             out = EagerTensor()
             try:
                 out._dtype = result_dtypes[x._dtype]

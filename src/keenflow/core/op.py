@@ -1,23 +1,17 @@
 """The one declaration of an op, and the registry of all of them."""
 
-import enum
+import functools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from keenflow.core import dispatch, errors, schema
+from keenflow.core import attributes, dispatch, errors, schema
+from keenflow.core.attributes import REQUIRED, Attr
+from keenflow.core.device_spec import DeviceSpec
 from keenflow.core.dtypes import DType
+from keenflow.core.effects import Effect
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-
-
-class Effect(enum.Flag):
-    """What an op does besides computing its outputs. Passes keep effects in program order."""
-
-    NONE = 0
-    READ = enum.auto()
-    WRITE = enum.auto()
-    RANDOM = enum.auto()
-    IO = enum.auto()
 
 
 class Operand(Protocol):
@@ -57,6 +51,25 @@ class Forward(Protocol):
         """The output, if `saves` names "out". A list, if the op can have several."""
 
 
+class Body(Protocol):
+    """What placement must know of the function behind an op that calls one."""
+
+    @property
+    def requests(self) -> frozenset[DeviceSpec]:
+        """The devices that its ops ask for."""
+
+    @property
+    def output_requests(self) -> Sequence[DeviceSpec]:
+        """For each output, the device that its op asks for."""
+
+    @property
+    def placed_effects(self) -> Effect:
+        """The effects of the ops that ask for a device."""
+
+    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Sends its ops, one by one, to the thread's context."""
+
+
 class Saved(NamedTuple):
     """Which tensors a tape must keep for an op's gradient."""
 
@@ -69,8 +82,18 @@ class Saved(NamedTuple):
 # None for each output that was not used.
 Gradient = Callable[[Forward, Any, Sequence[bool]], Sequence[Tensor | None]]
 
-REQUIRED: Any = object()
 REGISTRY: dict[str, "Op"] = {}
+# The ops outside the registry, other than calls, for as long as something else keeps them.
+UNLISTED: "weakref.WeakValueDictionary[str, Op]" = weakref.WeakValueDictionary()
+# Each imports modules that declare ops. A program that names no op loads only those that it uses.
+LOADERS: list[Callable[[], None]] = []
+
+
+def all_ops() -> Mapping[str, "Op"]:
+    """The registry, once every declaration is loaded."""
+    for load in LOADERS:
+        load()
+    return REGISTRY
 
 
 def not_differentiable(forward: Forward, upstream: Any, needs: Sequence[bool]) -> list[None]:
@@ -85,7 +108,8 @@ class Op:
     per output: a bare one if the op always has exactly one output, else a sequence.
 
     - `types`: the allowed dtypes of each type attribute.
-    - `attrs`: the default, or `REQUIRED`, of each attribute that the inputs do not imply.
+    - `attrs`: the default, or `REQUIRED`, of each attribute that the inputs do not imply. Where
+      the default does not show the attribute's kind, give an `Attr`.
     - `kernel`: computes arrays. It must not write to its inputs, and must raise on bad input;
       any exception will do, since the shape rule then names the cause.
     - `specialize`: takes the last inputs and the attributes, and returns a faster kernel for the
@@ -95,13 +119,20 @@ class Op:
     - `lower`: takes a `Builder` first, then `Term`s. Without it, compiled code calls the kernel.
     - `saves`: the names of the inputs, and "out", that the gradient reads. A mapping gives them
       for each input's gradient, so that nothing is kept for an input that no tape tracks.
+    - `tangent`: takes a `Forward` that has every tensor, then a tangent or None for each flat
+      input, and returns the outputs' tangents. Without it, forward mode transposes the gradient.
+    - `batch`: runs the op on inputs of which some have an extra leading axis.
+    - `holds`: for an op that makes a handle, takes the attributes and gives `Operand.held`.
+    - `body`: the function that the op calls. Its kernel runs that function on the host. Such an
+      op goes straight to `placement`, since traces and tapes see the function's own ops.
+    - `listed`: False keeps the op out of the registry, and so out of `tf.raw_ops`.
     """
 
     def __init__(
         self,
         name: str,
-        inputs: str,
-        outputs: str,
+        inputs: str | Sequence[schema.Arg],
+        outputs: str | Sequence[schema.Arg],
         *,
         kernel: Callable[..., Any],
         shape: Callable[..., Any],
@@ -113,15 +144,21 @@ class Op:
         lower: Callable[..., Any] | None = None,
         saves: str | Mapping[str, str] = "",
         gradient: Gradient | None = None,
+        tangent: Callable[..., Any] | None = None,
+        batch: Callable[..., Any] | None = None,
+        holds: Callable[..., Shape] | None = None,
+        body: Body | None = None,
+        listed: bool = True,
     ) -> None:
-        if name in REGISTRY:
+        if listed and body is None and name in REGISTRY:
             raise errors.AlreadyExistsError(None, None, f"An op named {name!r} is registered")
         self.name = name
         self.types = types or {}
-        self.attrs = attrs or {}
+        self._declared = attrs or {}
+        self.attrs = {k: x.default if type(x) is Attr else x for k, x in self._declared.items()}
         self.inputs = schema.parse_args(inputs, self.types)
         self.outputs = schema.parse_args(outputs, self.types)
-        self.single_output = len(self.outputs) == 1 and self.outputs[0].length is None
+        self.single_output = body is None and [arg.length for arg in self.outputs] == [None]
         self.kernel = kernel
         self.specialize = specialize
         self.shape = shape
@@ -129,12 +166,17 @@ class Op:
         self.effects = effects
         self.lower = lower
         self.gradient = gradient
+        self.tangent = tangent
+        self.batch = batch
+        self.holds = holds
+        self.body = body
         self._saves = saves
         self._saved: dict[tuple[bool, ...], Saved] = {}
         self._type_attrs = [name for name in self.attrs if name in self.types]
         self._type_attrs += [a.length for a in self.outputs if a.length and a.length in self.attrs]
         self._output_dtypes: dict[tuple[Any, ...], tuple[DType, ...]] = {}
-        REGISTRY[name] = self
+        if body is None:
+            (REGISTRY if listed else UNLISTED)[name] = self
 
     def __call__(self, *arguments: Any, **attrs: Any) -> Any:
         """Runs the op on anything that converts to tensors. A list argument is given flat."""
@@ -164,13 +206,25 @@ class Op:
             key += (attrs[name],)
         found = self._output_dtypes.get(key)
         if found is None:
-            known = schema.infer_attrs(self.inputs, self.types, input_dtypes, attrs)
+            known = self.all_attrs(input_dtypes, attrs)
             found = self._output_dtypes[key] = tuple(
-                known[arg.type] if isinstance(arg.type, str) else arg.type
-                for arg in self.outputs
-                for _ in range(known[arg.length] if arg.length else 1)
+                dtype for arg in self.outputs for dtype in schema.member_dtypes(arg, known)
             )
         return found
+
+    def all_attrs(self, input_dtypes: Sequence[DType], attrs: Mapping[str, Any]) -> dict[str, Any]:
+        """`attrs`, and the dtypes and list lengths that the inputs imply."""
+        return schema.infer_attrs(self.inputs, self.types, input_dtypes, attrs)
+
+    @functools.cached_property
+    def attr_kinds(self) -> Mapping[str, str]:
+        """The kind of every attribute, implied ones too, as in `"int"` or `"list(type)"`."""
+        kinds = {name: attributes.kind_of(x) for name, x in self._declared.items()}
+        kinds.update(dict.fromkeys(self.types, "type"))
+        for arg in (*self.inputs, *self.outputs):
+            if arg.length:
+                kinds[arg.length] = "list(type)" if arg.is_mixed else "int"
+        return kinds
 
     def saved(self, tracked: tuple[bool, ...]) -> Saved:
         """What the gradient reads, given which flat inputs a tape tracks."""

@@ -55,7 +55,9 @@ class Storage:
     def current(self) -> Array:
         """The array, without a claim on it: only its shape is safe to use outside the lock."""
         if self.value is None:
-            raise errors.FailedPreconditionError(None, None, "The variable has no value yet")
+            raise errors.FailedPreconditionError(
+                None, None, "The variable has no value: it was never assigned, or was destroyed"
+            )
         return self.value
 
     def read(self) -> Array:
@@ -87,6 +89,13 @@ class Storage:
             self.shared = False
             self.version += 1
 
+    def close(self) -> bool:
+        """Drops the value. False if there was none."""
+        with self.lock:
+            value, self.value = self.value, None
+            self.version += 1
+        return value is not None
+
     def own(self) -> Array:
         """An aligned array to overwrite in place. The caller holds the lock until it is done."""
         value = self.current()
@@ -100,7 +109,10 @@ class Storage:
 
 
 def make_handle(resource: Any) -> EagerTensor:
-    """A scalar tensor that refers to a resource. Kernels get it back with `handle.item()`."""
+    """A scalar tensor that refers to a resource. Kernels get it back with `handle.item()`.
+
+    A resource has a `shape`, which is None unless it is a variable, and a `close` like `Storage`'s.
+    """
     holder = np.empty((), object)
     holder[()] = resource
     return wrap(holder, dtypes.resource)

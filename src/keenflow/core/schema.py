@@ -15,9 +15,19 @@ class Arg(NamedTuple):
     type: str | DType
     length: str | None
 
+    @property
+    def is_mixed(self) -> bool:
+        """A list whose members may differ in dtype. Its one attribute lists their dtypes."""
+        return self.length == self.type
 
-def parse_args(text: str, type_attrs: Collection[str]) -> tuple[Arg, ...]:
-    """Reads the notation of TensorFlow's op definitions: `"values: N*T, axis: int32"`."""
+
+def parse_args(text: str | Sequence[Arg], type_attrs: Collection[str]) -> tuple[Arg, ...]:
+    """Reads the notation of TensorFlow's op definitions: `"values: N*T, axis: int32"`.
+
+    A list of mixed dtypes is written `"data: T*T"`.
+    """
+    if not isinstance(text, str):
+        return tuple(text)
     args = []
     for entry in filter(None, text.split(",")):
         name, _, spec = (part.strip() for part in entry.partition(":"))
@@ -47,8 +57,11 @@ def infer_attrs(
     flat = spread(args, len(input_dtypes))
     for arg in args:
         if arg.length:
-            inferred[arg.length] = flat.count(arg)
+            members = tuple(dtype for x, dtype in zip(flat, input_dtypes, strict=True) if x == arg)
+            inferred[arg.length] = members if arg.is_mixed else len(members)
     for position, (arg, dtype) in enumerate(zip(flat, input_dtypes, strict=True)):
+        if arg.is_mixed:
+            continue
         wanted = inferred.setdefault(arg.type, dtype) if isinstance(arg.type, str) else arg.type
         if dtype is not wanted:
             raise invalid(
@@ -56,10 +69,21 @@ def infer_attrs(
                 f"but is a {dtype.name} tensor"
             )
     for name, choices in allowed.items():
-        if inferred[name] not in choices:
-            listed = ", ".join(sorted(choice.name for choice in choices))
-            raise invalid(
-                f"Value for attr {name!r} of {inferred[name].name} is not in the list of "
-                f"allowed values: {listed}"
-            )
+        given = inferred[name]
+        for dtype in given if type(given) is tuple else (given,):
+            if dtype not in choices:
+                listed = ", ".join(sorted(choice.name for choice in choices))
+                raise invalid(
+                    f"Value for attr {name!r} of {dtype.name} is not in the list of "
+                    f"allowed values: {listed}"
+                )
     return inferred
+
+
+def member_dtypes(arg: Arg, attrs: Mapping[str, Any]) -> tuple[DType, ...]:
+    """The dtype of each tensor of an argument. `attrs` includes what the inputs imply."""
+    given: Any = attrs[arg.type] if isinstance(arg.type, str) else arg.type
+    if arg.is_mixed:
+        return tuple(given)
+    members: tuple[DType, ...] = (given,) * (attrs[arg.length] if arg.length else 1)
+    return members

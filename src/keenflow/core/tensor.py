@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from keenflow.core import dtypes, errors
+from keenflow.core.device_spec import HOST_NAME
 from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor_shape import TensorShape, of_sizes
@@ -13,8 +14,6 @@ from keenflow.core.tensor_shape import TensorShape, of_sizes
 __all__ = ["Tensor", "is_tensor"]
 
 Array: TypeAlias = np.ndarray[Any, Any]
-
-_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class TensorLike:
@@ -43,7 +42,7 @@ class TensorLike:
 
     @property
     def device(self) -> str:
-        return _CPU
+        return HOST_NAME
 
     def ref(self) -> "Reference":
         """A stand-in that is hashed and compared by identity, for use in sets and as a key."""
@@ -142,11 +141,22 @@ class Tensor(TensorLike):
 
 
 class EagerTensor(Tensor):
-    """A tensor that holds its elements. There is no `__init__`, since ops make so many."""
+    """A tensor that holds its elements. There is no `__init__`, since ops make so many.
 
-    __slots__ = ("_value",)
+    One of exactly this class is ready, and on CPU:0. The subclasses are in `device_tensors`.
+    """
 
+    # `_literal` is unset on most tensors. See `is_literal`.
+    __slots__ = ("_literal", "_value")
+
+    _literal: bool
     _value: Array
+
+    @property
+    def _held(self) -> Shape:
+        """For a variable's handle, the shape of the variable."""
+        held: Shape = self._value.item().shape
+        return held
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -165,9 +175,9 @@ class EagerTensor(Tensor):
 
     def numpy(self) -> Any:
         """A writable copy of the elements; a scalar for rank 0."""
-        value = self._value
         if self._dtype is dtypes.resource:
             raise errors.invalid("A tensor of dtype resource cannot be converted to a NumPy array")
+        value = self._value
         return value.copy() if value.ndim else value[()]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -182,29 +192,32 @@ class EagerTensor(Tensor):
 
     @property
     def backing_device(self) -> str:
-        return _CPU
+        return self.device
 
     def set_shape(self, shape: Any) -> None:
         """Only checks `shape`, since this tensor's is fully known."""
         self.shape.assert_is_compatible_with(shape)
 
     def __len__(self) -> int:
-        if not self._value.ndim:
-            raise TypeError("A scalar tensor has no len()")
-        return len(self._value)
+        shape = self._shape
+        if not shape or shape[0] is None:
+            raise TypeError(f"A tensor of shape {self.shape} has no len()")
+        return shape[0]
 
     def __bool__(self) -> bool:
-        if self._value.size > 1:
+        value = self._value
+        if value.size > 1:
             raise ValueError(
                 f"The truth value of a tensor of shape {self.shape} is ambiguous. Use "
                 "tf.reduce_any or tf.reduce_all."
             )
-        return bool(self._value.size and self._value.item())
+        return bool(value.size and value.item())
 
     def _scalar(self) -> Any:
-        if self._value.ndim:
+        value = self._value
+        if value.ndim:
             raise TypeError(f"Only a scalar is a Python number, not a tensor of shape {self.shape}")
-        return self._value.item()
+        return value.item()
 
     def __int__(self) -> int:
         return int(self._scalar())
@@ -238,7 +251,7 @@ class EagerTensor(Tensor):
         if self._dtype is dtypes.resource:
             elements = "value=<resource handle>"
         else:
-            elements = "numpy=" + self._text(repr if self._value.ndim else _scalar_repr)
+            elements = "numpy=" + self._text(repr if self._shape else _scalar_repr)
         return f"<tf.Tensor: shape={self.shape}, dtype={self._dtype.name}, {elements}>"
 
     def __str__(self) -> str:
@@ -270,3 +283,18 @@ def wrap(value: Array, dtype: DType) -> EagerTensor:
     tensor._dtype = dtype
     tensor._node = None
     return tensor
+
+
+def literal(value: Array, dtype: DType) -> EagerTensor:
+    """`wrap`, for a value of the program's own."""
+    tensor = wrap(value, dtype)
+    tensor._literal = True
+    return tensor
+
+
+def is_literal(tensor: Tensor) -> bool:
+    """Whether the tensor only carries a Python or NumPy value to an op, as the 2 in `x * 2` does.
+
+    Such a tensor belongs to no device: it goes wherever the op runs, under any placement policy.
+    """
+    return getattr(tensor, "_literal", False)

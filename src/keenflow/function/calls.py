@@ -1,15 +1,17 @@
 """Calls a graph on tensors: inlined in a trace, as one op on a tape, or simply run."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from keenflow.autodiff.backward import backpropagate
 from keenflow.autodiff.recording import Recording, Tapes
-from keenflow.core import dtypes
+from keenflow.core import dtypes, placement
 from keenflow.core.dtypes import DIFFERENTIABLE, DType
-from keenflow.core.op import Forward, Saved
+from keenflow.core.op import Forward, Op, Saved
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array, EagerTensor, Tensor, wrap
+from keenflow.function.call_ops import call_op
 from keenflow.function.compiling import Compiler
 from keenflow.function.locks import new_lock
 from keenflow.function.program import Program
@@ -26,6 +28,7 @@ class GraphFunction:
         self.captures = captures
         self.compiler = compiler
         self.output_dtypes = [value.dtype for value in graph.outputs]
+        self.is_plain = not graph.devices and all(type(x) is EagerTensor for x in captures)
         self._program: Program | None = None
         self._taped: dict[tuple[int, ...], _TapedCall] = {}
         self._lock = new_lock()
@@ -38,6 +41,11 @@ class GraphFunction:
                 if self._program is None:
                     self._program = Program(self.graph, arrays_of(self.captures), self.compiler)
         return self._program
+
+    @functools.cached_property
+    def as_op(self) -> tuple[Op, list[Tensor]]:
+        """The op that calls the function, and the captures that follow its parameters."""
+        return call_op(self.graph, self.captures, self.compiler)
 
     def __call__(self, parameters: Sequence[Tensor]) -> list[Tensor]:
         state = local.state
@@ -52,7 +60,10 @@ class GraphFunction:
 
     def run(self, parameters: Sequence[Tensor]) -> list[Tensor]:
         """Runs eagerly, unseen by tapes."""
-        return list(map(wrap, self.program(arrays_of(parameters)), self.output_dtypes))
+        if self.is_plain and local.state.plain and {*map(type, parameters)} <= {EagerTensor}:
+            return list(map(wrap, self.program(arrays_of(parameters)), self.output_dtypes))
+        op, captures = self.as_op
+        return list(placement.execute(op, [*parameters, *captures], {}))
 
     def _taped_call(self, tracked: tuple[int, ...]) -> "_TapedCall":
         if tracked not in self._taped:
@@ -64,7 +75,7 @@ class GraphFunction:
 
 def arrays_of(tensors: Sequence[Any]) -> list[Array]:
     for tensor in tensors:
-        if type(tensor) is not EagerTensor:
+        if not isinstance(tensor, EagerTensor):
             raise out_of_scope(tensor)
     return [tensor._value for tensor in tensors]
 
@@ -121,6 +132,7 @@ class _TapedCall:
         outputs = results + [tensor for value, tensor in saved.items() if value not in at_hand]
         tracer.graph.outputs = [tracer.value_of(tensor) for tensor in outputs]
         self._forward = GraphFunction(tracer.graph, tracer.captures, self._compiler)
+        self._forward.is_plain &= callee.is_plain
 
         # Outputs that depend on no tracked input have no gradient, so the tapes get the saved
         # ones among them as further inputs.

@@ -32,7 +32,7 @@ def enabled() -> bool:
 
 
 class Family:
-    """The compiled versions of one graph structure, for arrays of given ranks."""
+    """The compiled versions of one graph structure, for arrays of given ranks and dtypes."""
 
     def __init__(self) -> None:
         self._lock = new_lock()
@@ -94,5 +94,5 @@ class Compiler:
         self.at_once = bool(jit_compile)
         self._families: weakref.WeakValueDictionary[Any, Family] = weakref.WeakValueDictionary()
 
-    def family(self, structure: Hashable, ranks: tuple[int, ...]) -> Family:
-        return self._families.setdefault((structure, ranks), Family())
+    def family(self, structure: Hashable, types: Hashable) -> Family:
+        return self._families.setdefault((structure, types), Family())

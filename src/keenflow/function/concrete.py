@@ -71,7 +71,7 @@ class ConcreteFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         state = local.state
-        if state.context is None and state.watcher is None:
+        if state.plain and state.watcher is None:
             for guard in self._guards:
                 result = guard(args, kwargs)
                 if result is not MISS:
@@ -132,7 +132,7 @@ class ConcreteFunction:
     ) -> Guard | None:
         """A short path for a call that has just run, once the trace has proved to come back."""
         state = local.state
-        if state.context is not None or state.watcher is not None:
+        if not (state.plain and state.watcher is None and self._function.is_plain):
             return None
         self._calls += 1
         if self._calls < 2 or (self._calls > GUARDS_KEPT and self._calls % _CALLS_PER_LATE_GUARD):

@@ -103,7 +103,7 @@ class Function:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         state = local.state
-        if state.context is None and state.watcher is None and modes.tracing_enabled:
+        if state.plain and state.watcher is None and modes.tracing_enabled:
             for guard in self._cache.guards:
                 result = guard(args, kwargs)
                 if result is not MISS:
@@ -265,7 +265,7 @@ class BoundFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # `Function.__call__` again, since passing the call on would cost as much as the rest.
         state = local.state
-        if state.context is None and state.watcher is None and modes.tracing_enabled:
+        if state.plain and state.watcher is None and modes.tracing_enabled:
             for guard in self._function._cache.guards:
                 result = guard(args, kwargs)
                 if result is not MISS:

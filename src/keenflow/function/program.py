@@ -42,6 +42,11 @@ class Program:
         results = runner.run(*arrays)
         return runner(arrays) if results is None else results
 
+    def call_on_any_handles(self, parameters: Sequence[Array]) -> Sequence[Array]:
+        """For a caller that may pass variables of other dtypes than it did before."""
+        runner, arrays = self._bind(parameters)
+        return runner(arrays)
+
     def compiler_ir(self, parameters: Sequence[Array], stage: str) -> str:
         runner, arrays = self._bind(parameters)
         return runner.compiler_ir(arrays, stage)

@@ -1,7 +1,7 @@
 """Runs one graph: interpreted at first, then through the machine code for its shapes."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from keenflow.core import debug, dtypes, shapes
@@ -38,8 +38,8 @@ class Runner:
         self._compiler = compiler
         self._interpreter = Interpreter(graph)
         self._compiles = compiling.enabled()
-        self._families: dict[tuple[int, ...], compiling.Family] = {}
-        self._bindings: dict[tuple[tuple[int, ...], ...], tuple[Binding, Run]] = {}
+        self._families: dict[Hashable, compiling.Family] = {}
+        self._bindings: dict[Hashable, tuple[Binding, Run]] = {}
         # The short way in does not look at the shapes of variables, so they must be fixed.
         self._has_short_way = debug.LEVEL < 2 and all(
             shapes.is_known(value.held) for value in graph.inputs if value.dtype is dtypes.resource
@@ -57,7 +57,7 @@ class Runner:
 
     def _binding(self, arrays: Sequence[Array]) -> "Binding | None":
         contents = patterns.contents(self.graph, arrays)
-        key = tuple([array.shape for array in contents])
+        key = tuple([(array.shape, array.dtype) for array in contents])
         entry = self._bindings.get(key)
         if entry is None:
             found = self._find(contents, self._compiler.at_once)
@@ -72,11 +72,12 @@ class Runner:
         return entry[0]
 
     def _find(self, contents: Sequence[Array], now: bool) -> tuple["Executable", list[int]] | None:
-        ranks = tuple(array.ndim for array in contents)
-        if ranks not in self._families:
-            self._families[ranks] = self._compiler.family(patterns.structure_of(self.graph), ranks)
+        # The graph does not say what dtype is behind a handle.
+        types = tuple((array.ndim, array.dtype) for array in contents)
+        if types not in self._families:
+            self._families[types] = self._compiler.family(patterns.structure_of(self.graph), types)
         signature = patterns.signature_of(self.graph, contents)
-        return self._families[ranks].find(self.graph, contents, signature, now)
+        return self._families[types].find(self.graph, contents, signature, now)
 
     def compiler_ir(self, arrays: Sequence[Array], stage: str) -> str:
         """The graph, or the code that a call on these arrays runs once it is compiled."""

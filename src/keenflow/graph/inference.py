@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, errors, shapes
-from keenflow.core.dispatch import name_op, run_kernel
 from keenflow.core.dtypes import DType
+from keenflow.core.kernels import name_op, run_kernel
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Value
@@ -42,9 +42,11 @@ def infer(op: Op, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> list[Val
         raise ValueError(name_op(error, op).message) from None
     output_shapes = [found] if op.single_output else found
     outputs = [Value(*pair) for pair in zip(output_dtypes, output_shapes, strict=True)]
-    if output_dtypes == (dtypes.resource,) and inputs:
+    if op.holds is not None:
+        outputs[0].held = op.holds(**attrs)
+    elif output_dtypes == (dtypes.resource,) and inputs:
         outputs[0].held = inputs[0].held
-    elif not op.effects and all(map(_is_small, outputs)):
+    elif not op.effects and dtypes.resource not in output_dtypes and all(map(_is_small, outputs)):
         for output, known in zip(outputs, _follow(op, inputs, attrs, outputs), strict=False):
             output.value = known
     return outputs

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from keenflow.core.dispatch import run_kernel
 from keenflow.core.dtypes import DType
+from keenflow.core.kernels import run_kernel
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph

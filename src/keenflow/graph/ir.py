@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keenflow.core import shapes
+from keenflow.core.device_spec import DeviceSpec
 from keenflow.core.dtypes import DType
 from keenflow.core.op import Op
 from keenflow.core.shapes import Shape
@@ -45,6 +46,7 @@ class Graph:
     """Every value is one of `inputs`, a key of `constants`, or an output of an earlier node.
 
     What a function captures, a variable's handle included, is an input after its parameters.
+    `devices` has the nodes that ask for a device. Passes drop it: their graphs run on one device.
     """
 
     def __init__(self, name: str) -> None:
@@ -53,6 +55,7 @@ class Graph:
         self.constants: dict[Value, Array] = {}
         self.nodes: list[Node] = []
         self.outputs: list[Value] = []
+        self.devices: dict[Node, DeviceSpec] = {}
 
     def slots(self) -> dict[Value, int]:
         """Numbers the values: the inputs, the constants, then the outputs of the nodes."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from keenflow.core import shapes
+from keenflow.core.device_spec import ANYWHERE
 from keenflow.core.errors import OperatorNotAllowedInGraphError
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
@@ -40,6 +41,12 @@ class TracedTensor(Tensor):
     @property
     def name(self) -> str:
         return self._label
+
+    @property
+    def device(self) -> str:
+        """The device that its op asks for. It is empty if there is none."""
+        asked = (spec for node, spec in self._graph.devices.items() if self._ir in node.outputs)
+        return next(asked, ANYWHERE).to_string()
 
     @property
     def numpy(self) -> NoReturn:

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from keenflow.core import dispatch, dtypes, shapes
+from keenflow.core.contexts import device_scope
+from keenflow.core.device_spec import ANYWHERE
 from keenflow.core.op import Effect, Op
-from keenflow.core.state import switch_context
-from keenflow.core.tensor import EagerTensor, Tensor, wrap
+from keenflow.core.state import local, switch_context
+from keenflow.core.tensor import EagerTensor, Tensor, literal
 from keenflow.graph.inference import complete_value, describe_array, infer
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
@@ -46,7 +49,10 @@ class Tracer:
     def execute(self, op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> list[Tensor]:
         values = [self.value_of(tensor) for tensor in inputs]
         outputs = infer(op, values, attrs)
-        self.graph.nodes.append(Node(op, values, attrs, outputs))
+        node = Node(op, values, attrs, outputs)
+        self.graph.nodes.append(node)
+        if (device := local.state.inner_device) != ANYWHERE:
+            self.graph.devices[node] = device
         name = self._unique(op.name)
         return [TracedTensor(self.graph, value, f"{name}:{i}") for i, value in enumerate(outputs)]
 
@@ -62,7 +68,7 @@ class Tracer:
         if isinstance(tensor, TracedTensor) and tensor._graph is self.graph:
             return tensor._ir
         key = id(tensor)
-        if isinstance(tensor, EagerTensor) and tensor._dtype is dtypes.resource:
+        if type(tensor) is EagerTensor and tensor._dtype is dtypes.resource:
             key = id(tensor._value.item())
         value = self._captured.get(key)
         if value is None:
@@ -98,7 +104,7 @@ class Tracer:
     def _now(self, value: Value) -> Tensor:
         known = complete_value(value)
         if known is not None:
-            return wrap(known, value.dtype)
+            return literal(known, value.dtype)
         tensor = self._actual.get(value)
         if tensor is None:
             raise ValueError(
@@ -108,8 +114,10 @@ class Tracer:
         return tensor if self._enclosing is None else self._enclosing.evaluate(tensor)
 
     def _describe(self, tensor: Tensor) -> Value:
-        if isinstance(tensor, EagerTensor):
+        if type(tensor) is EagerTensor:
             return describe_array(tensor._value, tensor._dtype)
+        if isinstance(tensor, EagerTensor):
+            return Value(tensor._dtype, tensor._shape, held=tensor._held)
         tracer = self._enclosing
         while isinstance(tensor, TracedTensor) and tracer is not None:
             if tracer.graph is tensor._graph:
@@ -127,10 +135,15 @@ class Tracer:
 def replay(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     """Sends a graph's ops to the thread's context and tapes, as if its Python code ran again."""
     tensors = dict(zip(graph.inputs, inputs, strict=True))
-    tensors.update({value: wrap(array, value.dtype) for value, array in graph.constants.items()})
+    tensors.update({value: literal(array, value.dtype) for value, array in graph.constants.items()})
+    copies = local.state.context is not None
     for node in graph.nodes:
-        attrs = _own_state(node.attrs) if Effect.RANDOM in node.op.effects else node.attrs
-        outputs = dispatch.execute(node.op, [tensors[value] for value in node.inputs], attrs)
+        attrs = (
+            _own_state(node.attrs) if copies and Effect.RANDOM in node.op.effects else node.attrs
+        )
+        device = graph.devices.get(node)
+        with nullcontext() if device is None else device_scope(device):
+            outputs = dispatch.execute(node.op, [tensors[value] for value in node.inputs], attrs)
         for value, output in zip(node.outputs, outputs, strict=True):
             tensors[value] = output
             # What `set_shape` added is not found again by the shape rule.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import debug
+from keenflow.core import debug, errors
 from keenflow.core.tensor import Array
 from keenflow.graph.interpreter import Interpreter, last_uses
 from keenflow.graph.ir import Graph
@@ -152,8 +152,10 @@ def _run_segment(segment: Stage, native: entry.Native | None, slots: list[Any]) 
     for handle, array, is_written in segment.variables:
         if is_written:
             written[slots[handle].item()] = array
+        elif (storage := slots[handle].item()).value is None:
+            return False
         else:
-            slots[array] = slots[handle].item().read()
+            slots[array] = storage.read()
     if native is not None:
         # Ctrl-C can strike after any call that Python code makes. So one call into C takes the
         # locks and lists them, and one more releases them.
@@ -168,7 +170,7 @@ def _run_segment(segment: Stage, native: entry.Native | None, slots: list[Any]) 
             results = native(*arguments)
             if results is None:
                 results = native(*map(_dense, arguments))
-        except MemoryError:
+        except (MemoryError, errors.FailedPreconditionError):
             results = None
         finally:
             any(releases)

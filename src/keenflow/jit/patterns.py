@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
 from keenflow.core.op import Effect
+from keenflow.core.resources import Storage
 from keenflow.core.shapes import Size, is_index_list
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
@@ -82,11 +83,20 @@ def _attrs_key(node: Node) -> Hashable:
 
 
 def contents(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
-    """The arrays of a call, with each variable's array in place of its handle."""
+    """The arrays of a call, with each variable's array in place of its handle.
+
+    The handle stays if there is no such array. Ops on it are then left to their kernels.
+    """
     return [
-        array.item().current() if value.dtype is dtypes.resource else array
+        _held_array(array) if value.dtype is dtypes.resource else array
         for value, array in zip(graph.inputs, arrays, strict=True)
     ]
+
+
+def _held_array(handle: Array) -> Array:
+    resource = handle.item()
+    value = resource.value if type(resource) is Storage else None
+    return handle if value is None else value
 
 
 def signature_of(graph: Graph, arrays: Sequence[Array]) -> Signature:

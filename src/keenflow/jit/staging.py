@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from keenflow.core import dtypes, errors, shapes
-from keenflow.core.dispatch import run_kernel
 from keenflow.core.dtypes import DType
+from keenflow.core.kernels import run_kernel
 from keenflow.core.lowering import NotLowered
 from keenflow.core.op import Effect
 from keenflow.core.shapes import Shape, Size
@@ -107,7 +107,8 @@ class _Stager(TermBuilder):
     def _source_term(self, slot: int, value: Value, source: Source) -> Term:
         if value.dtype is dtypes.resource:
             handle = self.input(slot, value.dtype, ())
-            self.held[handle] = source
+            if source.dtype is not dtypes.string:
+                self.held[handle] = source
             return handle
         if source.elements is None:
             return self.input(slot, source.dtype, source.shape)

@@ -169,7 +169,7 @@ def _select(condition: Any, x: Any, y: Any) -> Any:
     state = local.state
     if (
         type(condition) is type(x) is type(y) is EagerTensor
-        and state.context is None
+        and state.plain
         and condition._dtype is dtypes.bool
         and x._dtype is y._dtype is not dtypes.resource
     ):

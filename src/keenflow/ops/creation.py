@@ -9,11 +9,12 @@ import numpy as np
 
 from keenflow.core import dtypes, fastpath, shapes
 from keenflow.core.convert import to_tensor
+from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.op import Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
-from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, wrap
+from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, is_literal, literal, wrap
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.ops import broadcasting, indices, movement, reduce
 from keenflow.ops.indices import Gradients
@@ -37,11 +38,12 @@ def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
     """`value` as a tensor: of `dtype` if given, else of `dtype_hint` if the value allows it."""
-    return to_tensor(
+    tensor = to_tensor(
         value,
         None if dtype is None else as_dtype(dtype),
         None if dtype_hint is None else as_dtype(dtype_hint),
     )
+    return tensor if tensor is value or not is_literal(tensor) else place_constant(tensor)
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Tensor:
@@ -49,7 +51,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
     if dtype is not None:
         dtype = as_dtype(dtype)
     if isinstance(value, Tensor):
-        if type(value) is not EagerTensor:
+        if not isinstance(value, EagerTensor):
             raise TypeError(f"constant needs a value that is known now, not the traced {value!r}")
         if dtype is not None and dtype is not value._dtype:
             raise TypeError(f"Expected a tensor of dtype {dtype!r}, but got {value._dtype!r}")
@@ -57,14 +59,14 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
         value = np.asarray(value)  # A variable is copied and cast like an array.
     tensor = to_tensor(value, dtype)
     if shape is None:
-        return tensor
+        return tensor if tensor is value or not is_literal(tensor) else place_constant(tensor)
     sizes = TensorShape(shape)._dims
     if sizes is None or not shapes.is_known(sizes):
         raise ValueError(f"The shape of a constant must be fully known, not {shapes.show(sizes)}")
     count = shapes.element_count(tensor._shape)
     if count == math.prod(sizes):
         if type(tensor) is EagerTensor and tensor._node is None:
-            return wrap(tensor._value.reshape(sizes), tensor._dtype)
+            return place_constant(literal(tensor._value.reshape(sizes), tensor._dtype))
         return movement.reshape(tensor, sizes)
     if count == 1:
         return fill(sizes, tensor if tensor._shape == () else movement.reshape(tensor, ()))
@@ -185,10 +187,10 @@ def _refuse_layout(layout: Any) -> None:
 def scalar(number: int, dtype: DType) -> EagerTensor:
     """0 or 1 in any dtype that has it."""
     if dtype is dtypes.string and number == 0:
-        return wrap(np.array(b"", object), dtype)
+        return literal(np.array(b"", object), dtype)
     if dtype._numpy.hasobject:
         raise TypeError(f"Cannot convert {number} to a tensor of dtype {dtype.name}")
-    return wrap(np.array(number, dtype._numpy), dtype)
+    return literal(np.array(number, dtype._numpy), dtype)
 
 
 _SMALL = 1 << 20
@@ -206,7 +208,7 @@ def _repeated(number: int, sizes: Any, dtype: Any, layout: Any) -> Tensor:
             sizes = to_tensor(sizes, hint=dtypes.int32)
             if not sizes._dtype.is_integer:
                 raise TypeError(f"A shape is made of integers, not of {sizes._dtype.name}")
-    elif local.state.context is None and math.prod(key) < _SMALL:
+    elif local.state.plain and math.prod(key) < _SMALL:
         try:
             value = np.empty(key, dtype._numpy)
         except ValueError:
@@ -218,7 +220,7 @@ def _repeated(number: int, sizes: Any, dtype: Any, layout: Any) -> Tensor:
 
 
 def _repeated_like(number: int, call: fastpath.Unary, x: Any, dtype: Any, layout: Any) -> Tensor:
-    if type(x) is EagerTensor and dtype is None and layout is None and local.state.context is None:
+    if type(x) is EagerTensor and dtype is None and layout is None and local.state.plain:
         return call(x)
     _refuse_layout(layout)
     x = to_tensor(x)

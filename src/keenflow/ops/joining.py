@@ -34,7 +34,7 @@ def _siblings(values: Sequence[Any]) -> list[Tensor]:
 
 def _join_quickly(values: Sequence[Any], axis: int, prepare: Kernel | None) -> Tensor | None:
     """The concatenation of eager tensors that no tape tracks; None leaves it to the op."""
-    if local.state.context is not None or type(values[0]) is not EagerTensor:
+    if not local.state.plain or type(values[0]) is not EagerTensor:
         return None
     dtype = values[0]._dtype
     arrays = []

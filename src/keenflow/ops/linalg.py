@@ -207,7 +207,7 @@ def matmul(
         return _product(a, b, transpose_a, transpose_b, adjoint_a, adjoint_b)
     # `fastpath.binary` written out for two plain matrices: a call more would cost a third more.
     state = local.state
-    if type(a) is EagerTensor and type(b) is EagerTensor and state.context is None:
+    if type(a) is EagerTensor and type(b) is EagerTensor and state.plain:
         dtype, x, y = a._dtype, a._value, b._value
         if dtype is b._dtype and dtype in _DIRECT and x.ndim == 2 and y.ndim == 2 and len(y) > 1:
             out = EagerTensor()

@@ -6,10 +6,11 @@ import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
+from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.errors import invalid
 from keenflow.core.op import Op, Operand, not_differentiable
-from keenflow.core.tensor import Array, Tensor, wrap
+from keenflow.core.tensor import Array, Tensor, literal
 from keenflow.ops import cast, indices
 
 __all__ = ["rank", "shape", "size"]
@@ -53,7 +54,7 @@ def _measured(op: Op, x: Tensor, answer: Any, out_type: Any) -> Tensor:
     out_type = dtypes.int32 if out_type is None else as_dtype(out_type)
     if answer is not None and out_type in dtypes.INDICES:
         try:
-            return wrap(np.array(answer, out_type._numpy), out_type)
+            return place_constant(literal(np.array(answer, out_type._numpy), out_type))
         except OverflowError:
             pass
     return op(x, out_type=out_type)
@@ -77,4 +78,4 @@ def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
 def rank(input: Any, name: str | None = None) -> Tensor:
     """The number of axes of `input`."""
     x = to_tensor(input)
-    return Rank(x) if x._shape is None else wrap(np.array(len(x._shape), np.int32), dtypes.int32)
+    return Rank(x) if x._shape is None else place_constant(to_tensor(len(x._shape)))

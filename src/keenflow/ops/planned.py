@@ -50,7 +50,7 @@ def planned(
         if axis is not None or keepdims is not False:
             return with_options(input_tensor, axis, keepdims)
         x, state = input_tensor, local.state
-        if type(x) is not EagerTensor or state.context is not None:
+        if type(x) is not EagerTensor or not state.plain:
             if isinstance(x, Tensor) or not isinstance(x, TensorLike):
                 return otherwise(x)
             return call(x._as_tensor())

@@ -111,7 +111,7 @@ def range(
         type(start) is type(limit) is type(delta) is int
         and 0 <= start <= limit < _SMALL
         and 0 < delta < _SMALL
-        and local.state.context is None
+        and local.state.plain
     ):
         return wrap(np.arange(start, limit, delta, dtype=np.int32), dtypes.int32)
     bounds = [x if isinstance(x, Tensor) else to_tensor(x, dtype) for x in (start, limit, delta)]

@@ -1,4 +1,4 @@
-"""The ops that read and write a variable through its handle."""
+"""The ops that make, read and write a variable through its handle."""
 
 import operator
 from collections.abc import Callable
@@ -6,22 +6,106 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import dtypes, shapes
+from keenflow.core import dtypes, errors, shapes
+from keenflow.core.attributes import Attr
+from keenflow.core.contexts import running
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import REQUIRED, Effect, Op, Operand, not_differentiable
-from keenflow.core.resources import Storage
+from keenflow.core.resources import Storage, make_handle
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 
+# The `shared_name` that makes a private variable each time.
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
+
+def _variable(handle: Array) -> Storage:
+    storage = handle.item()
+    if type(storage) is not Storage:
+        raise invalid(f"Expected the handle of a variable, not of a {type(storage).__name__}")
+    return storage
+
 
 def _storage(handle: Array, dtype: np.dtype[Any]) -> Storage:
-    storage: Storage = handle.item()
+    storage = _variable(handle)
     if storage.dtype._numpy != dtype:
         used = dtypes.as_dtype(dtype).name
         raise invalid(f"A {storage.dtype.name} variable cannot be used as {used}")
     return storage
+
+
+def _make_variable(
+    container: str,
+    shared_name: str,
+    debug_name: str,
+    dtype: DType,
+    shape: Shape,
+    allowed_devices: tuple[str, ...],
+) -> Array:
+    if allowed_devices:
+        raise errors.UnimplementedError(None, None, "`allowed_devices` is not built")
+    storage = Storage(dtype, shape)
+    if shared_name != ANONYMOUS:
+        named, key = running().device.resources, (Storage, container, shared_name)
+        storage = named.setdefault(key, storage)
+        if (storage.dtype, storage.shape) != (dtype, shape):
+            if storage.value is not None:
+                raise invalid(
+                    f"The variable {shared_name!r} exists as {storage.dtype.name}"
+                    f"{shapes.show(storage.shape)}, not {dtype.name}{shapes.show(shape)}"
+                )
+            storage = named[key] = Storage(dtype, shape)
+    return make_handle(storage)._value
+
+
+VarHandleOp = Op(
+    "VarHandleOp",
+    "",
+    "resource: resource",
+    types={"dtype": dtypes.PLAIN},
+    attrs={
+        "container": "",
+        "shared_name": "",
+        "debug_name": "",
+        "dtype": REQUIRED,
+        "shape": Attr("shape"),
+        "allowed_devices": Attr("list(string)", ()),
+    },
+    effects=Effect.READ | Effect.LOCAL,
+    kernel=_make_variable,
+    shape=lambda **attrs: (),
+    holds=lambda shape, **attrs: shape,
+    gradient=not_differentiable,
+)
+
+VarIsInitializedOp = Op(
+    "VarIsInitializedOp",
+    "resource: resource",
+    "is_initialized: bool",
+    effects=Effect.READ,
+    kernel=lambda handle: _variable(handle).value is not None,
+    shape=lambda handle: (),
+    gradient=not_differentiable,
+)
+
+
+def _destroy(handle: Array, ignore_lookup_error: bool) -> None:
+    if not handle.item().close() and not ignore_lookup_error:
+        raise errors.NotFoundError(None, None, "The resource does not exist")
+
+
+DestroyResourceOp = Op(
+    "DestroyResourceOp",
+    "resource: resource",
+    "",
+    attrs={"ignore_lookup_error": True},
+    effects=Effect.WRITE,
+    kernel=_destroy,
+    shape=lambda handle, ignore_lookup_error: (),
+    gradient=not_differentiable,
+)
 
 
 def _lower_read(m: Builder, handle: Term, dtype: DType) -> Term:
@@ -55,14 +139,13 @@ def _check_fits(held: Shape, value: Shape) -> None:
 
 def _assign(handle: Array, value: Array, validate_shape: bool) -> None:
     storage = _storage(handle, value.dtype)
-    if validate_shape:
-        _check_fits(storage.shape, value.shape)
+    # Even without `validate_shape`, since compiled code relies on the declared shape.
+    _check_fits(storage.shape, value.shape)
     storage.assign(value)
 
 
 def _write_shape(handle: Operand, value: Operand, validate_shape: bool = True) -> tuple[()]:
-    if validate_shape:
-        _check_fits(handle.held, value.shape)
+    _check_fits(handle.held, value.shape)
     return ()
 
 

@@ -36,7 +36,7 @@ def getitem(tensor: Any, index: Any) -> Tensor:
         elif type(entry) is not int and entry is not None and entry is not ...:
             return _by_op(tensor, index)
     try:
-        if type(tensor) is not EagerTensor or local.state.context is not None:
+        if type(tensor) is not EagerTensor or not local.state.plain:
             pass
         elif tensor._node is not None:
             # A slice is not hashable before Python 3.12.

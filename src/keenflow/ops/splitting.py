@@ -6,8 +6,8 @@ from typing import Any
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
-from keenflow.core.dispatch import name_op
 from keenflow.core.errors import invalid
+from keenflow.core.kernels import name_op
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REQUIRED, Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, normalize_axis, show

@@ -9,6 +9,7 @@ import numpy as np
 
 from keenflow.core import dispatch, dtypes, shapes
 from keenflow.core.convert import to_tensor
+from keenflow.core.device_tensors import CustomTensor
 from keenflow.core.naming import scoped
 from keenflow.core.op import Op
 from keenflow.core.resources import Storage, make_handle
@@ -102,10 +103,10 @@ class Variable(TensorLike):
         self._constraint = constraint
         self._serial = next(_serials)
         self._read_attrs = {"dtype": self._dtype}
-        storage = Storage(self._dtype, self._shape)
-        storage.assign(value._value)
-        self._handle: Tensor = make_handle(storage)
-        self._storage: Storage | None = storage
+        self._handle = _create(value, self._shape)
+        # Only a variable on CPU:0 has the short paths.
+        on_host = type(self._handle) is EagerTensor
+        self._storage: Storage | None = self._handle._known.item() if on_host else None  # type: ignore[union-attr]
 
     def _on_handle(self, handle: Tensor) -> "Variable":
         """A variable like this one behind a traced handle, for a function's parameter."""
@@ -116,6 +117,10 @@ class Variable(TensorLike):
     @property
     def handle(self) -> Tensor:
         return self._handle
+
+    @property
+    def device(self) -> str:
+        return self._handle.device
 
     @property
     def shape(self) -> TensorShape:
@@ -150,7 +155,7 @@ class Variable(TensorLike):
     def read_value(self) -> Tensor:
         """A snapshot of the value."""
         state = local.state
-        if state.context is not None or self._storage is None:
+        if not state.plain or self._storage is None:
             handle = self._accessed()._handle
             return dispatch.execute(resource.ReadVariableOp, (handle,), self._read_attrs)[0]
         out = EagerTensor()
@@ -212,7 +217,7 @@ class Variable(TensorLike):
             delta = to_tensor(delta, self._dtype)
         state = local.state
         storage = self._storage
-        if state.context is None and storage is not None and self._dtype in dtypes.NUMBERS:
+        if state.plain and storage is not None and self._dtype in dtypes.NUMBERS:
             try:
                 state.run(storage.update, combine, delta._value)
                 return
@@ -230,9 +235,12 @@ class Variable(TensorLike):
                 state.context.variable_read(self)
         return self
 
+    def _is_traced(self) -> bool:
+        return local.state.context is not None or not isinstance(self._handle, EagerTensor)
+
     def _peek(self) -> Any:
         """The value now, out of the tapes' sight."""
-        if local.state.context is not None or self._storage is None:
+        if self._is_traced():
             raise NotImplementedError(
                 f"The value of the variable {self.name!r} is not available while tracing."
             )
@@ -268,8 +276,10 @@ class Variable(TensorLike):
 
     def __repr__(self) -> str:
         text = f"<tf.Variable {self.name!r} shape={self.shape} dtype={self._dtype.name}"
-        if local.state.context is not None or self._storage is None:
+        if self._is_traced():
             return text + ">"
+        if isinstance(self._handle, CustomTensor):
+            return f"{text}, value={self._peek()}>"
         value = self.numpy()
         shown = repr(value.item() if isinstance(value, np.generic) else value)
         return f"{text}, numpy={chr(10) if chr(10) in shown else ''}{shown}>"
@@ -291,11 +301,25 @@ def _initial_tensor(initial_value: Any, dtype: dtypes.DType | None) -> EagerTens
     if callable(initial_value):
         initial_value = initial_value()
     tensor = to_tensor(initial_value, dtype)
-    if context is not None and type(tensor) is not EagerTensor:
+    if context is not None and not isinstance(tensor, EagerTensor):
         tensor = context.evaluate(tensor)
-    if type(tensor) is not EagerTensor:
+    if not isinstance(tensor, EagerTensor):
         raise TypeError(f"{tensor!r} is out of scope and cannot initialise a variable.")
     return tensor
+
+
+def _create(value: EagerTensor, shape: Shape) -> Tensor:
+    """The handle of a new variable on the device of the scope, outside any trace."""
+    if local.state.plain and type(value) is EagerTensor:
+        storage = Storage(value._dtype, shape)
+        storage.assign(value._value)
+        return make_handle(storage)
+    with switch_context(None):
+        handle: Tensor = resource.VarHandleOp(
+            dtype=value._dtype, shape=shape, shared_name=resource.ANONYMOUS
+        )
+        resource.AssignVariableOp(handle, value)
+    return handle
 
 
 def _declared(shape: Any, initial: Shape) -> Shape:

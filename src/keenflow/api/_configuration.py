@@ -1,0 +1,155 @@
+"""`tf.device` and `tf.config`: the settings of the thread's context, under TensorFlow's names."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
+
+from keenflow.core import errors
+from keenflow.core.contexts import PlacementPolicy, current_context, device_scope
+from keenflow.core.device_spec import HOST, DeviceSpec
+from keenflow.core.executors import Executor
+
+
+class PhysicalDevice(NamedTuple):
+    name: str
+    device_type: str
+
+
+class LogicalDevice(NamedTuple):
+    name: str
+    device_type: str
+
+
+class LogicalDeviceConfiguration(NamedTuple):
+    """One of the logical devices that a physical one is split into. A CPU takes no settings."""
+
+    memory_limit: float | None = None
+    experimental_priority: int | None = None
+    experimental_device_ordinal: int | None = None
+
+
+_CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
+_CONFIGURED = "logical CPUs"
+
+
+class _DeviceScope:
+    """Merged with the scope around it each time that it is entered."""
+
+    def __init__(self, name: str | DeviceSpec | None) -> None:
+        self._name = name
+        self._entered: list[AbstractContextManager[None]] = []
+
+    def __enter__(self) -> None:
+        scope = device_scope(self._name)
+        scope.__enter__()
+        self._entered.append(scope)
+
+    def __exit__(self, *exception: object) -> None:
+        self._entered.pop().__exit__(None, None, None)
+
+
+def device(device_name: Any) -> AbstractContextManager[None]:
+    """Runs the ops inside on a device. A partial name is merged with the enclosing scope's."""
+    if isinstance(device_name, LogicalDevice):
+        device_name = device_name.name
+    if callable(device_name):
+        raise RuntimeError("tf.device takes a name, not a function.")
+    return _DeviceScope(device_name)
+
+
+def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    return [_CPU] if device_type in (None, "CPU") else []
+
+
+def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
+    """The devices that ops can be placed on. Those of this process have short names."""
+    return [
+        LogicalDevice(_short(found.spec).to_string(), found.device_type)
+        for found in current_context().devices()
+        if device_type in (None, found.device_type)
+    ]
+
+
+def _short(spec: DeviceSpec) -> DeviceSpec:
+    return spec._replace(job=None, replica=None, task=None) if spec[:3] == HOST[:3] else spec
+
+
+def set_logical_device_configuration(
+    device: PhysicalDevice, logical_devices: Sequence[LogicalDeviceConfiguration]
+) -> None:
+    """Splits the CPU into logical ones. Their number may grow at any time, but never shrink."""
+    _check_known(device)
+    for configuration in logical_devices:
+        for setting, value in configuration._asdict().items():
+            if value is not None:
+                raise ValueError(f"A logical CPU cannot have a {setting}.")
+    context = current_context()
+    try:
+        context._devices.set_cpu_count(len(logical_devices))
+    except errors.FailedPreconditionError as error:
+        raise RuntimeError(error.message) from None
+    context._resources[_CONFIGURED] = list(logical_devices)
+
+
+def get_logical_device_configuration(
+    device: PhysicalDevice,
+) -> list[LogicalDeviceConfiguration] | None:
+    _check_known(device)
+    configured = current_context()._resources.get(_CONFIGURED)
+    return None if configured is None else list(configured)
+
+
+def _check_known(device: PhysicalDevice) -> None:
+    if device not in list_physical_devices():
+        raise ValueError(f"Unrecognized device: {device!r}")
+
+
+def get_soft_device_placement() -> bool:
+    return current_context().soft_placement
+
+
+def set_soft_device_placement(enabled: bool) -> None:
+    """Whether an op whose device is absent runs on the CPU instead of failing."""
+    current_context().soft_placement = bool(enabled)
+
+
+def get_device_policy() -> str:
+    return current_context().policy.name.lower()
+
+
+def set_device_policy(device_policy: str | None) -> None:
+    """Sets this thread's policy for inputs that are on another device than their op."""
+    policies = {policy.name.lower(): policy for policy in PlacementPolicy}
+    if device_policy is not None and device_policy not in policies:
+        raise ValueError(f"The device policy is one of {sorted(policies)}, not {device_policy!r}.")
+    current_context().set_thread_policy(policies[device_policy or "silent"])
+
+
+def get_synchronous_execution() -> bool:
+    return not current_context().executor.is_async
+
+
+def set_synchronous_execution(enable: bool | None) -> None:
+    """Whether this thread's ops end before they return. A change first waits for queued ops."""
+    context = current_context()
+    asynchronous = enable is not None and not enable
+    if context.executor.is_async != asynchronous:
+        context.executor.wait()
+        context.set_thread_executor(Executor(asynchronous))
+
+
+@contextmanager
+def async_scope() -> Iterator[None]:
+    """Queues the ops inside. Leaving waits for them, and raises the error of one that failed."""
+    with current_context().executor_scope(Executor(asynchronous=True)) as executor:
+        try:
+            yield
+        finally:
+            error = executor._take_error()
+    if error is not None:
+        raise errors.again(error)
+
+
+def async_clear_error() -> None:
+    """Lets this thread's executor take ops again after one has failed."""
+    current_context().executor.clear_error()

@@ -1,0 +1,17 @@
+"""The effects that an op declares."""
+
+import enum
+
+
+class Effect(enum.Flag):
+    """What an op does besides computing its outputs. Passes keep effects in program order."""
+
+    NONE = 0
+    READ = enum.auto()
+    WRITE = enum.auto()
+    RANDOM = enum.auto()
+    IO = enum.auto()
+    # Its result depends on the device that runs it.
+    LOCAL = enum.auto()
+    # It may block until an op on another device or thread has started.
+    WAIT = enum.auto()

@@ -1,0 +1,86 @@
+"""The op that calls a graph, so that a call is placed, queued and intercepted as any op is."""
+
+import copy
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from keenflow.core import dtypes, errors, shapes
+from keenflow.core.device_spec import ANYWHERE
+from keenflow.core.op import Effect, Op, Operand
+from keenflow.core.resources import Storage
+from keenflow.core.schema import Arg
+from keenflow.core.shapes import Shape
+from keenflow.core.tensor import Array, EagerTensor, Tensor, is_literal
+from keenflow.function.compiling import Compiler
+from keenflow.function.program import Program
+from keenflow.graph.ir import Graph
+from keenflow.graph.tracing import replay
+
+
+class GraphBody:
+    """The `Body` of a call. `literals` are the graph's last inputs, which no caller passes."""
+
+    def __init__(self, graph: Graph, literals: Sequence[EagerTensor], compiler: Compiler) -> None:
+        self.graph = graph
+        self.literals = literals
+        self.compiler = compiler
+        self.parameters = graph.inputs[: len(graph.inputs) - len(literals)]
+        self.requests = frozenset(graph.devices.values())
+        homes = {value: spec for node, spec in graph.devices.items() for value in node.outputs}
+        self.output_requests = [homes.get(value, ANYWHERE) for value in graph.outputs]
+        self.placed_effects = _effects(graph.devices)
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return Program(self.graph, [tensor._value for tensor in self.literals], self.compiler)
+
+    def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return replay(self.graph, [*inputs, *self.literals])
+
+    def run(self, *arrays: Array) -> Sequence[Array]:
+        """The graph may have been simplified for its shapes, so those are checked first."""
+        for position, (value, array) in enumerate(zip(self.parameters, arrays, strict=True)):
+            wanted, given = value.shape, array.shape
+            if value.dtype is dtypes.resource:
+                resource = array.item()
+                has_value = type(resource) is Storage and resource.value is not None
+                wanted, given = value.held, (resource.value if has_value else resource).shape
+            if wanted != given and not shapes.compatible(wanted, given):
+                raise errors.invalid(
+                    f"Input #{position} has the shape {shapes.show(given)}, but the function "
+                    f"takes {shapes.show(wanted)}"
+                )
+        return self._program.call_on_any_handles(arrays)
+
+    def output_shapes(self, *operands: Operand) -> list[Shape]:
+        return [value.shape for value in self.graph.outputs]
+
+    def as_op(self) -> Op:
+        inputs = [Arg(f"input_{i}", x.dtype, None) for i, x in enumerate(self.parameters)]
+        outputs = [Arg(f"output_{i}", x.dtype, None) for i, x in enumerate(self.graph.outputs)]
+        return Op(
+            self.graph.name,
+            inputs,
+            outputs,
+            kernel=self.run,
+            shape=self.output_shapes,
+            effects=_effects(self.graph.nodes),
+            body=self,
+        )
+
+
+def call_op(graph: Graph, captures: Sequence[Any], compiler: Compiler) -> tuple[Op, list[Tensor]]:
+    """An op for a traced graph, and the captures to pass to it: all but the literals."""
+    count = len(graph.inputs) - len(captures)
+    captured = dict(zip(graph.inputs[count:], captures, strict=True))
+    literals = {value: tensor for value, tensor in captured.items() if is_literal(tensor)}
+    passed = {value: tensor for value, tensor in captured.items() if value not in literals}
+    reordered = copy.copy(graph)
+    reordered.inputs = [*graph.inputs[:count], *passed, *literals]
+    return GraphBody(reordered, list(literals.values()), compiler).as_op(), list(passed.values())
+
+
+def _effects(nodes: Any) -> Effect:
+    return functools.reduce(operator.or_, {node.op.effects for node in nodes}, Effect.NONE)
