@@ -1,0 +1,1 @@
+"""The formats that keenflow reads and writes. Protobuf is seen only here."""
