@@ -9,9 +9,10 @@ import numpy as np
 
 from keenflow.core import shapes
 from keenflow.core.dtypes import COMPLEX, INDICES, DType
-from keenflow.core.op import Forward, Gradient, Op, Operand, not_differentiable
+from keenflow.core.op import REGISTRY, Forward, Gradient, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, EagerTensor, Tensor
+from keenflow.ops import batching
 from keenflow.ops.broadcasting import unbroadcast
 from keenflow.ops.complex_numbers import conj
 
@@ -45,7 +46,7 @@ def elementwise(
     parameter is the upstream gradient. The others are named after the inputs, the attributes or
     `out`, and only the tensors that they name are kept by a tape. Broadcasting is undone after
     the rule. The rules of a `holomorphic` op get complex tensors conjugated, so that the formula
-    for real numbers serves both.
+    for real numbers serves both. They also give its tangent.
 
     `on_sizes` is the op on Python or symbolic integers. With it, a shape that is computed from
     another one is known before the function runs.
@@ -53,10 +54,12 @@ def elementwise(
     names = [entry.partition(":")[0].strip() for entry in inputs.split(",")]
     rules = gradient or [None] * len(names)
     differentiate: Gradient = not_differentiable
+    tangent = None
     if gradient:
         conjugates = holomorphic and bool(dtypes and dtypes & COMPLEX)
         bound = [rule and _bind(rule, names, conjugates) for rule in rules]
         differentiate = _gradient(bound, broadcasts)
+        tangent = _tangent(rules, names, broadcasts) if holomorphic else None
     return Op(
         name,
         inputs,
@@ -69,6 +72,8 @@ def elementwise(
         lower=element,
         saves={arg: " ".join(_reads(rule)) for arg, rule in zip(names, rules, strict=True)},
         gradient=differentiate,
+        tangent=tangent,
+        batch=batching.elementwise if broadcasts else batching.mapped(),
     )
 
 
@@ -162,6 +167,28 @@ def _bind(rule: Rule, names: Sequence[str], conjugates: bool) -> _BoundRule:
     position = tensor_names.index(reads[0])
     pick = itemgetter(*map(tensor_names.index, reads))
     return of_input if len(reads) == 1 else of_several
+
+
+def _tangent(
+    rules: Sequence[Rule | None], names: Sequence[str], broadcasts: bool
+) -> Callable[..., Tensor | None]:
+    """The Jacobian is diagonal, so the gradient's rules serve, with nothing conjugated."""
+
+    def tangent(forward: Forward, *tangents: Tensor | None) -> Tensor | None:
+        out = forward.output
+        known = {**forward.attrs, **dict(zip(names, forward.inputs, strict=True)), "out": out}
+        stretches = broadcasts and len(names) > 1
+        total = None
+        for rule, given in zip(rules, tangents, strict=True):
+            if rule is None or given is None:
+                continue
+            if stretches and not (given._shape == out._shape and shapes.is_known(out._shape)):
+                given = REGISTRY["BroadcastTo"](given, batching.joined(batching.sizes_of(out)))
+            term = rule(given, *[known[name] for name in _reads(rule)])
+            total = term if total is None else total + term
+        return total
+
+    return tangent
 
 
 def _gradient(rules: Sequence[_BoundRule | None], broadcasts: bool) -> Gradient:
