@@ -19,6 +19,7 @@ def backpropagate(
     for node, seed in seeds:
         gradients[node] = add(gradients[node], seed) if node in gradients else seed
     alone = (tape,) if consume else None
+    has_rules = tape.has_rules
 
     def take(node: Node | None) -> Tensor | None:
         return gradients.get(node) if node in sources else gradients.pop(node, None)
@@ -35,8 +36,8 @@ def backpropagate(
             if all(gradient is None for gradient in upstream):
                 continue
         rule = node.op.gradient
-        if rule is None:
-            raise LookupError(f"No gradient is defined for the op {node.op.name}")
+        if rule is None or has_rules:
+            rule = tape.rule_for(node.op)
         position = 0
         for gradient in rule(node, upstream, needs):
             if gradient is not None and needs[position]:

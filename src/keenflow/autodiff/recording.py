@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import ref
 
+from keenflow.autodiff.registry import gradient_of
 from keenflow.core.dtypes import DIFFERENTIABLE
-from keenflow.core.op import Op, not_differentiable
+from keenflow.core.op import Gradient, Op, not_differentiable
 from keenflow.core.shapes import is_known
 from keenflow.core.tensor import EagerTensor, Tensor
 
@@ -25,10 +26,21 @@ class Node:
     """A tensor's place on the tapes in `tapes`, and the `Forward` of the op that made it.
 
     A node that only marks a watched tensor has no other field set. An op with several outputs
-    has a node of its own, and one for each output, which `ports` holds weakly.
+    has a node of its own, and one for each output, which `ports` holds weakly. `tangents` is unset
+    until a forward accumulator gives the tensor one.
     """
 
-    __slots__ = ("__weakref__", "attrs", "inputs", "op", "parents", "ports", "result", "tapes")
+    __slots__ = (
+        "__weakref__",
+        "attrs",
+        "inputs",
+        "op",
+        "parents",
+        "ports",
+        "result",
+        "tangents",
+        "tapes",
+    )
 
     tapes: tuple["Recording", ...]
     op: Op
@@ -37,6 +49,7 @@ class Node:
     inputs: Sequence[Any]
     result: Any
     ports: list["ref[Node]"] | None
+    tangents: Any
 
     @property
     def output(self) -> Any:
@@ -54,6 +67,8 @@ class Node:
             port.parents = (self,)
             port.tapes = self.tapes
             self.ports[index] = ref(port)
+            if self.result is not None and self.result[index]._node is not None:
+                port.tangents = self.result[index]._node.tangents
             for tape in self.tapes:
                 tape.marks.append(self.ports[index])
         return port
@@ -63,6 +78,9 @@ class Recording:
     """One tape's records: the ops that it saw, in order, and the other nodes that it tracks."""
 
     __slots__ = ("marks", "records", "sweep_at", "variables", "watches_variables")
+
+    # Whether it has gradients of its own, and so must see every op singly, with all its tensors.
+    has_rules = False
 
     def __init__(self, watches_variables: bool) -> None:
         self.watches_variables = watches_variables
@@ -89,6 +107,9 @@ class Recording:
     def node_of(self, tensor: Tensor) -> Node | None:
         node: Node | None = tensor._node
         return node if node is not None and self in node.tapes else None
+
+    def rule_for(self, op: Op) -> Gradient:
+        return gradient_of(op)
 
     def sweep(self) -> None:
         """Forgets the ops whose outputs were dropped, so that they cost no memory at all."""
@@ -119,9 +140,23 @@ class Tapes:
 
     __slots__ = ("sole", "tapes")
 
+    accumulators: tuple[Any, ...] = ()
+
     def __init__(self, tapes: tuple[Recording, ...]) -> None:
         self.tapes = tapes
-        self.sole = tapes[0] if len(tapes) == 1 else None
+        self.sole = tapes[0] if len(tapes) == 1 and type(tapes[0]) is Recording else None
+
+    def with_tapes(self, tapes: tuple[Recording, ...]) -> "Tapes | None":
+        """The watcher for other tapes, and the same accumulators."""
+        return Tapes(tapes) if tapes else None
+
+    def tracks(self, tensor: Tensor) -> bool:
+        node = tensor._node
+        if node is not None and tensor._dtype in DIFFERENTIABLE:
+            for tape in self.tapes:
+                if tape in node.tapes:
+                    return True
+        return False
 
     def variable_read(self, variable: Any) -> None:
         for tape in self.tapes:
@@ -196,13 +231,16 @@ class Tapes:
     def record(
         self, op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any], outputs: Sequence[Tensor]
     ) -> None:
+        watching = self.tapes
         if op.gradient is not_differentiable:
-            return
-        if not any(output._dtype in DIFFERENTIABLE for output in outputs):
+            watching = tuple([tape for tape in watching if tape.has_rules])
+        if not watching or not any(output._dtype in DIFFERENTIABLE for output in outputs):
             return
         parents: list[Node | None] = [None] * len(inputs)
         tapes = []
-        for tape in self.tapes:
+        # A gradient that is found by name does not say what it reads.
+        keep_all = op.gradient is None
+        for tape in watching:
             involved = False
             for position, tensor in enumerate(inputs):
                 parent = tensor._node
@@ -211,9 +249,12 @@ class Tapes:
                     involved = True
             if involved:
                 tapes.append(tape)
+                keep_all = keep_all or tape.has_rules
         if not tapes:
             return
         keep_inputs, keep_output = op.saved(tuple([parent is not None for parent in parents]))
+        if keep_all:
+            keep_inputs, keep_output = (True,) * len(inputs), True
         node = Node()
         node.op = op
         node.attrs = attrs
@@ -238,6 +279,19 @@ class Tapes:
             tape.records.append(ref(node))
             if len(tape.records) > tape.sweep_at:
                 tape.sweep()
+
+
+def with_tape(watcher: Any, tape: Recording) -> Tapes:
+    """The thread's watcher, which may be None, with one more tape."""
+    joined: Tapes = watcher.with_tapes((*watcher.tapes, tape)) if watcher else Tapes((tape,))
+    return joined
+
+
+def without_tape(watcher: Any, tape: Recording | None) -> Tapes | None:
+    if watcher is None:
+        return None
+    left: Tapes | None = watcher.with_tapes(tuple([x for x in watcher.tapes if x is not tape]))
+    return left
 
 
 def _outline(tensor: Tensor) -> Any:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from keenflow.autodiff.backward import backpropagate
-from keenflow.autodiff.recording import Recording, Tapes
+from keenflow.autodiff.recording import Recording, Tapes, with_tape, without_tape
 from keenflow.core import errors, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DIFFERENTIABLE
@@ -51,8 +51,8 @@ class GradientTape:
             self._variables = tape.variables
         self._active = True
         state = local.state
-        outer: Any = state.watcher
-        state.watcher = Tapes((*outer.tapes, tape) if outer else (tape,))
+        outer = state.watcher
+        state.watcher = Tapes((tape,)) if outer is None else with_tape(outer, tape)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -65,9 +65,8 @@ class GradientTape:
     def _stop(self) -> None:
         state = local.state
         watcher: Any = state.watcher
-        if watcher is not None:
-            others = tuple([tape for tape in watcher.tapes if tape is not self._recording])
-            state.watcher = Tapes(others) if others else None
+        alone = watcher is None or watcher.sole is self._recording
+        state.watcher = None if alone else without_tape(watcher, self._recording)
         self._active = False
 
     def _release(self) -> None:
@@ -146,7 +145,7 @@ class GradientTape:
         if self._active and not self._persistent:
             self._stop()
 
-        seeds = [(y._identity(), _seed(y, seed)) for y, seed in zip(targets, given, strict=True)]
+        seeds = [(y._identity(), seed_for(y, seed)) for y, seed in zip(targets, given, strict=True)]
         results = self._backward(tape, seeds, [source._identity() for source in flat_sources])
         if zero_if_unconnected:
             results = [
@@ -236,7 +235,8 @@ def _tensors(structure: Any, argument: str) -> list[Any]:
     return leaves
 
 
-def _seed(target: Any, given: Any) -> Tensor | None:
+def seed_for(target: Any, given: Any) -> Tensor | None:
+    """`given`, or ones for None, as a tensor like `target`, if that can have a gradient."""
     if target._dtype not in DIFFERENTIABLE:
         return None
     if given is None:

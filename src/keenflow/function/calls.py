@@ -7,8 +7,8 @@ from typing import Any
 from keenflow.autodiff.backward import backpropagate
 from keenflow.autodiff.recording import Recording, Tapes
 from keenflow.core import dtypes, placement
-from keenflow.core.dtypes import DIFFERENTIABLE, DType
-from keenflow.core.op import Forward, Op, Saved
+from keenflow.core.dtypes import DType
+from keenflow.core.op import Effect, Forward, Op, Saved
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array, EagerTensor, Tensor, wrap
 from keenflow.function.call_ops import call_op
@@ -28,7 +28,9 @@ class GraphFunction:
         self.captures = captures
         self.compiler = compiler
         self.output_dtypes = [value.dtype for value in graph.outputs]
-        self.is_plain = not graph.devices and all(type(x) is EagerTensor for x in captures)
+        waits = any(Effect.WAIT in op.effects for op in {node.op for node in graph.nodes})
+        on_host = all(type(x) is EagerTensor for x in captures)
+        self.is_plain = on_host and not (graph.devices or waits)
         self._program: Program | None = None
         self._taped: dict[tuple[int, ...], _TapedCall] = {}
         self._lock = new_lock()
@@ -51,11 +53,14 @@ class GraphFunction:
         state = local.state
         if state.context is not None:
             return replay(self.graph, [*parameters, *self.captures])
-        if state.watcher is not None:
+        watcher: Any = state.watcher
+        if watcher is not None:
             inputs = [*parameters, *self.captures]
-            tracked = _tracked(inputs, state.watcher)
+            tracked = tuple([place for place, x in enumerate(inputs) if watcher.tracks(x)])
+            if tracked and watcher.sole is None and any(tape.has_rules for tape in watcher.tapes):
+                return replay(self.graph, inputs)
             if tracked:
-                return self._taped_call(tracked)(inputs, state.watcher)
+                return self._taped_call(tracked)(inputs, watcher)
         return self.run(parameters)
 
     def run(self, parameters: Sequence[Tensor]) -> list[Tensor]:
@@ -80,20 +85,6 @@ def arrays_of(tensors: Sequence[Any]) -> list[Array]:
     return [tensor._value for tensor in tensors]
 
 
-def _tracked(inputs: Sequence[Tensor], watcher: Any) -> tuple[int, ...]:
-    """The places of the inputs that a recording tape tracks."""
-    tapes = set(watcher.tapes)
-    return tuple(
-        [
-            place
-            for place, tensor in enumerate(inputs)
-            if tensor._node is not None
-            and tensor._dtype in DIFFERENTIABLE
-            and not tapes.isdisjoint(tensor._node.tapes)
-        ]
-    )
-
-
 class _TapedCall:
     """The op that tapes record for a call, given which inputs they track.
 
@@ -103,6 +94,7 @@ class _TapedCall:
     """
 
     single_output = False
+    tangent = None
 
     def __init__(self, callee: GraphFunction, tracked: tuple[int, ...]) -> None:
         graph = callee.graph
