@@ -3,7 +3,7 @@
 import sys as _sys
 import typing as _typing
 
-from keenflow.api import _namespaces
+from keenflow.api import _namespaces, _on_demand
 from keenflow.api._configuration import device
 from keenflow.autodiff.tape import GradientTape, UnconnectedGradients
 from keenflow.core.device_spec import DeviceSpec
@@ -239,5 +239,11 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+__all__ += _on_demand.NAMES
+
+
+def __getattr__(name: str) -> _typing.Any:
+    return _on_demand.load(name)
+
 
 _namespaces.publish(_sys.modules[__name__])

@@ -4,6 +4,7 @@ A namespace is a module of `keenflow.api`, or a package there if it has namespac
 is loaded on first use, as an attribute (`tf.linalg`) or by its public name (`keenflow.linalg`).
 """
 
+import functools
 import importlib
 import os
 import sys
@@ -23,6 +24,7 @@ def publish(package: ModuleType) -> None:
     _complete(package, _PACKAGE)
 
 
+@functools.cache
 def namespaces_in(path: str) -> list[str]:
     """The names of the namespaces directly under a public one, such as `keenflow.config`."""
     folder = os.path.join(os.path.dirname(__file__), *path.split(".")[1:])
@@ -59,7 +61,9 @@ def _complete(namespace: ModuleType, path: str) -> None:
         if name in namespaces_in(path):
             return importlib.import_module(f"{path}.{name}")
         if own is not None and name in namespace.__all__:
-            return own(name)
+            member = vars(namespace)[name] = own(name)
+            _name(member, path, name)
+            return member
         message = f"module {path!r} has no attribute {name!r}"
         if not name.startswith("_"):
             message += f". If TensorFlow has {title}.{name}, keenflow has not built it yet."
@@ -68,10 +72,13 @@ def _complete(namespace: ModuleType, path: str) -> None:
     vars(namespace)["__getattr__"] = missing
     vars(namespace)["__dir__"] = lambda: sorted({*namespace.__all__, *namespaces_in(path)})
     for name in namespace.__all__:
-        member = vars(namespace).get(name)
-        if type(member) is FunctionType and _is_nameless(member):
-            member.__module__, member.__name__, member.__qualname__ = path, name, name
-            member.__doc__ = member.__doc__ or f"TensorFlow's `{title}.{name}`."
+        _name(vars(namespace).get(name), path, name)
+
+
+def _name(member: Any, path: str, name: str) -> None:
+    if type(member) is FunctionType and _is_nameless(member):
+        member.__module__, member.__name__, member.__qualname__ = path, name, name
+        member.__doc__ = member.__doc__ or f"TensorFlow's `tf{path.removeprefix(_PACKAGE)}.{name}`."
 
 
 def _is_nameless(function: FunctionType) -> bool:

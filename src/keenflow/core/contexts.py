@@ -92,6 +92,10 @@ class Context:
         """The physical devices, CPU:0 first."""
         return self._devices.physical()
 
+    def device_name(self, name: str) -> str:
+        """The full name of the physical or custom device that a partial name means."""
+        return self._devices.get(checked_spec(name), soft=False).name
+
     def add_device(self, device: Device) -> None:
         self._devices.add(device, device.name)
 

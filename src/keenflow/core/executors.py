@@ -76,6 +76,13 @@ class Executor:
             self._drain()
             self._raise_error()
 
+    def submit(self, work: Callable[[], Any]) -> None:
+        """Calls `work` as if it were an op: now, or behind the ops in the queue."""
+        if self._queues():
+            self._submit(work)
+        else:
+            work()
+
     def clear_error(self) -> None:
         """Accepts ops again. The outputs of failed and dropped ops keep their error."""
         with self._changed:

@@ -189,7 +189,7 @@ class Operation:
 
     def _check_implied(self, implied: Mapping[str, Any]) -> None:
         for name, value in implied.items():
-            if name in self._op.attrs:
+            if name in self._op.attrs or (name not in self._attrs and value in (0, ())):
                 continue
             if name not in self._attrs:
                 raise errors.NotFoundError(

@@ -14,6 +14,7 @@ class Arg(NamedTuple):
     name: str
     type: str | DType
     length: str | None
+    may_be_empty: bool = False
 
     @property
     def is_mixed(self) -> bool:
@@ -24,16 +25,16 @@ class Arg(NamedTuple):
 def parse_args(text: str | Sequence[Arg], type_attrs: Collection[str]) -> tuple[Arg, ...]:
     """Reads the notation of TensorFlow's op definitions: `"values: N*T, axis: int32"`.
 
-    A list of mixed dtypes is written `"data: T*T"`.
+    A list of mixed dtypes is written `"data: T*T"`, and a list that may be empty ends in `?`.
     """
     if not isinstance(text, str):
         return tuple(text)
     args = []
     for entry in filter(None, text.split(",")):
         name, _, spec = (part.strip() for part in entry.partition(":"))
-        count, _, type_name = spec.rpartition("*")
+        count, _, type_name = spec.removesuffix("?").rpartition("*")
         arg_type = type_name if type_name in type_attrs else dtypes.as_dtype(type_name)
-        args.append(Arg(name, arg_type, count or None))
+        args.append(Arg(name, arg_type, count or None, spec.endswith("?")))
     return tuple(args)
 
 
@@ -41,7 +42,8 @@ def spread(args: Sequence[Arg], total: int) -> list[Arg]:
     """The argument of each of `total` flat inputs. An op's input lists are of equal length."""
     lists = sum(arg.length is not None for arg in args)
     length, extra = divmod(total - (len(args) - lists), lists or 1)
-    if extra or (length < 1 if lists else length != 0):
+    fewest = int(any(arg.length and not arg.may_be_empty for arg in args))
+    if extra or (length < fewest if lists else length != 0):
         raise invalid(f"{total} inputs do not fit the arguments {[arg.name for arg in args]}")
     return [arg for arg in args for _ in range(length if arg.length else 1)]
 

@@ -30,6 +30,7 @@ class GraphBody:
         self.requests = frozenset(graph.devices.values())
         homes = {value: spec for node, spec in graph.devices.items() for value in node.outputs}
         self.output_requests = [homes.get(value, ANYWHERE) for value in graph.outputs]
+        self.effects = _effects(graph.nodes)
         self.placed_effects = _effects(graph.devices)
 
     @functools.cached_property
@@ -52,7 +53,12 @@ class GraphBody:
                     f"Input #{position} has the shape {shapes.show(given)}, but the function "
                     f"takes {shapes.show(wanted)}"
                 )
-        return self._program.call_on_any_handles(arrays)
+        if Effect.WAIT not in self.effects:
+            return self._program.call_on_any_handles(arrays)
+        from keenflow.ops.collectives import excusing  # Not needed at start-up.
+
+        with excusing(self.graph.nodes):
+            return self._program.call_on_any_handles(arrays)
 
     def output_shapes(self, *operands: Operand) -> list[Shape]:
         return [value.shape for value in self.graph.outputs]
@@ -66,7 +72,7 @@ class GraphBody:
             outputs,
             kernel=self.run,
             shape=self.output_shapes,
-            effects=_effects(self.graph.nodes),
+            effects=self.effects,
             body=self,
         )
 

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from keenflow.core import fastpath
+from keenflow.core.contexts import running
 from keenflow.core.op import Op
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
@@ -39,12 +40,13 @@ class Source(Protocol):
 
 
 class Stream:
-    """The identity of one counter. It is the attribute `stream` of a random op."""
+    """The identity of one counter on each device. It is the attribute `stream` of a random op."""
 
-    __slots__ = ("epoch", "position")
+    __slots__ = ("epoch", "positions")
 
     def __init__(self) -> None:
-        self.epoch = self.position = 0
+        self.epoch = 0
+        self.positions: dict[str, int] = {}
 
     def fresh(self) -> "Stream":
         """The stream for a copy of this node in another trace."""
@@ -188,6 +190,9 @@ def reserve(kernel: Hashable, seed: int, seed2: int, stream: Stream | None, coun
     with _lock:
         if stream is None:
             stream = _seeds.streams.setdefault((kernel, seed, seed2), Stream())
-        start = stream.position if stream.epoch == _seeds.epoch else 0
-        stream.epoch, stream.position = _seeds.epoch, start + count * BLOCKS_PER_ELEMENT
+        if stream.epoch != _seeds.epoch:
+            stream.epoch, stream.positions = _seeds.epoch, {}
+        device = running().device.name
+        start = stream.positions.get(device, 0)
+        stream.positions[device] = start + count * BLOCKS_PER_ELEMENT
     return Philox(seed, seed2, start)

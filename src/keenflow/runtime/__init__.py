@@ -1,11 +1,15 @@
 """The runtime under `tf.*`: contexts, ops by name, executors and devices. See docs/runtime.md."""
 
+from keenflow.autodiff.checker import numerical_gradient
+from keenflow.autodiff.registry import ForwardOp, GradientRegistry
+from keenflow.autodiff.unified import Tape
 from keenflow.core.cancellation import CancellationManager
 from keenflow.core.contexts import (
     Context,
     PlacementPolicy,
     current_context,
     default_context,
+    device_scope,
     running,
 )
 from keenflow.core.custom_devices import CustomDevice
@@ -14,7 +18,10 @@ from keenflow.core.devices import CpuDevice, Device, Kernel
 from keenflow.core.executors import Executor
 from keenflow.core.operation import AttrType, Operation
 from keenflow.core.placement import OpCall
+from keenflow.ops.collective_meetings import abort_collectives
 from keenflow.runtime.functions import Function
+from keenflow.runtime.serialization import context_from_config, serialize_attrs, set_serialized_attr
+from keenflow.runtime.user_ops import register_op, unregister_op
 
 __all__ = [
     "AttrType",
@@ -25,12 +32,23 @@ __all__ = [
     "Device",
     "DeviceSpec",
     "Executor",
+    "ForwardOp",
     "Function",
+    "GradientRegistry",
     "Kernel",
     "OpCall",
     "Operation",
     "PlacementPolicy",
+    "Tape",
+    "abort_collectives",
+    "context_from_config",
     "current_context",
     "default_context",
+    "device_scope",
+    "numerical_gradient",
+    "register_op",
     "running",
+    "serialize_attrs",
+    "set_serialized_attr",
+    "unregister_op",
 ]

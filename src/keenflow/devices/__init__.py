@@ -1,0 +1,1 @@
+"""Devices that are built on the public interfaces of `keenflow.runtime`."""
