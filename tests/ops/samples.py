@@ -24,7 +24,6 @@ What should be constant in a trace goes inside the function. `variable(input)` a
 and `pytest tests/ops/test_records.py -k <family>` runs every check on them.
 """
 
-import importlib
 import zlib
 from dataclasses import dataclass
 from math import inf, nan
@@ -182,16 +181,8 @@ def flatten(value):
 
 
 def raw(tf, op_name, **arguments):
-    """Calls an op by its name, with inputs and attributes by theirs, as `tf.raw_ops` does."""
-    if tf.__name__ == "tensorflow":
-        return getattr(tf.raw_ops, op_name)(**arguments)
-    op = importlib.import_module("keenflow.core.op").all_ops()[op_name]
-    inputs = []
-    for arg in op.inputs:
-        given = arguments.pop(arg.name)
-        inputs.extend(given if arg.length else [given])
-    attrs = {name: tuple(x) if isinstance(x, list) else x for name, x in arguments.items()}
-    return op(*inputs, **attrs)
+    """Calls an op by its name, with inputs and attributes by theirs."""
+    return getattr(tf.raw_ops, op_name)(**arguments)
 
 
 def limits(dtype):

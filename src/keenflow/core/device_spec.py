@@ -18,19 +18,42 @@ _PARTS = {
 }
 
 
-class DeviceSpec(NamedTuple):
+def _number(given: int | str | None) -> int | None:
+    return None if given is None else int(given)
+
+
+class _Parts(NamedTuple):
+    job: str | None
+    replica: int | None
+    task: int | None
+    device_type: str | None
+    device_index: int | None
+
+
+class DeviceSpec(_Parts):
     """A device's name in parts. A part that is None matches any device."""
 
-    job: str | None = None
-    replica: int | None = None
-    task: int | None = None
-    device_type: str | None = None
-    device_index: int | None = None
+    __slots__ = ()
+
+    def __new__(
+        cls,
+        job: str | None = None,
+        replica: int | str | None = None,
+        task: int | str | None = None,
+        device_type: str | None = None,
+        device_index: int | str | None = None,
+    ) -> "DeviceSpec":
+        kind = device_type and device_type.upper()
+        return super().__new__(
+            cls, job, _number(replica), _number(task), kind, _number(device_index)
+        )
 
     @staticmethod
     def from_string(spec: str) -> "DeviceSpec":
         """Reads a name such as `/job:worker/task:1/device:CPU:0`, `/cpu:1` or `CPU:0`."""
         return _parse(spec)
+
+    parse_from_string = from_string
 
     def to_string(self) -> str:
         names = ("job", "replica", "task")
@@ -38,10 +61,10 @@ class DeviceSpec(NamedTuple):
         if self.device_type is None:
             return text
         index = "*" if self.device_index is None else self.device_index
-        return f"{text}/device:{self.device_type.upper()}:{index}"
+        return f"{text}/device:{self.device_type}:{index}"
 
     def replace(self, **parts: str | int | None) -> "DeviceSpec":
-        return self._replace(**parts)  # type: ignore[arg-type]
+        return DeviceSpec(**{**self._asdict(), **parts})
 
     def make_merged_spec(self, dev: "DeviceSpec") -> "DeviceSpec":
         """This name with the parts that `dev` gives in place of its own."""
@@ -73,11 +96,4 @@ def _parse(name: str) -> DeviceSpec:
                 break
         else:
             raise ValueError(f"Malformed device name {name!r}: cannot read the part {text!r}.")
-    job, replica, task, kind, index = (
-        None if parts.get(field) == "*" else parts.get(field) for field in DeviceSpec._fields
-    )
-    return DeviceSpec(job, _number(replica), _number(task), kind and kind.upper(), _number(index))
-
-
-def _number(text: str | None) -> int | None:
-    return None if text is None else int(text)
+    return DeviceSpec(**{field: text for field, text in parts.items() if text != "*"})

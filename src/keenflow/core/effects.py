@@ -15,3 +15,5 @@ class Effect(enum.Flag):
     LOCAL = enum.auto()
     # It may block until an op on another device or thread has started.
     WAIT = enum.auto()
+    # It exists to fail on bad values, so it runs even if nothing uses its outputs.
+    CHECK = enum.auto()

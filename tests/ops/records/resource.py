@@ -53,7 +53,52 @@ def _write(op, method, dtypes, *more):
     )
 
 
+def _handle(tf, shape, dtype):
+    private = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+    return raw(tf, "VarHandleOp", dtype=dtype, shape=shape, shared_name=private)
+
+
+def _assigned_and_read(tf, x):
+    handle = _handle(tf, x.shape, x.dtype)
+    raw(tf, "AssignVariableOp", resource=handle, value=x)
+    return raw(tf, "ReadVariableOp", resource=handle, dtype=x.dtype)
+
+
+def _initialized_before_and_after(tf, x):
+    handle = raw(tf, "VarHandleOp", dtype=x.dtype, shape=None, shared_name="before and after")
+    before = raw(tf, "VarIsInitializedOp", resource=handle)
+    raw(tf, "AssignVariableOp", resource=handle, value=x)
+    after = raw(tf, "VarIsInitializedOp", resource=handle)
+    raw(tf, "DestroyResourceOp", resource=handle)
+    return [before, after, raw(tf, "VarIsInitializedOp", resource=handle)]
+
+
+def _destroyed_twice(tf, x, ignore=True):
+    handle = raw(tf, "VarHandleOp", dtype=x.dtype, shape=None, shared_name="destroyed twice")
+    raw(tf, "AssignVariableOp", resource=handle, value=x)
+    value = raw(tf, "ReadVariableOp", resource=handle, dtype=x.dtype)
+    for _ in range(2):
+        raw(tf, "DestroyResourceOp", resource=handle, ignore_lookup_error=ignore)
+    return value
+
+
 RECORDS = [
+    Record(
+        "VarHandleOp",
+        Sample(_assigned_and_read, rand(2, 3), dtypes=("float32", "int64", "string"), order=0),
+        Sample(_assigned_and_read, rand(), order=0),
+    ),
+    Record(
+        "VarIsInitializedOp",
+        Sample(lambda tf, v: raw(tf, "VarIsInitializedOp", resource=v.handle), variable(rand(2))),
+        Sample(_initialized_before_and_after, rand(2), order=0),
+        Bad(lambda tf, x: raw(tf, "VarIsInitializedOp", resource=x), rand(), traced=False),
+    ),
+    Record(
+        "DestroyResourceOp",
+        Sample(_destroyed_twice, rand(2), order=0),
+        Bad(lambda tf, x: _destroyed_twice(tf, x, ignore=False), rand(2)),
+    ),
     Record(
         "ReadVariableOp",
         Sample(lambda tf, v: v.read_value(), variable(rand(2, 3)), dtypes=PLAIN, exact=True),
