@@ -38,6 +38,10 @@ def function_def(graph: Graph, literals: Sequence[Array] = ()) -> Message:
             raise errors.UnimplementedError(
                 None, None, f"{graph.name} cannot be serialized: {node.op.name} is not a listed op"
             )
+    return _function_def(graph, literals)
+
+
+def _function_def(graph: Graph, literals: Sequence[Array]) -> Message:
     function = messages.FunctionDef(signature={"name": graph.name})
     writer = _Writer(function.node_def, lambda node, arg, index, _: f"{node}:{arg}:{index}")
     held_dtypes = _held_dtypes(graph)
@@ -79,7 +83,15 @@ def graph_def(graph: Graph, literals: Sequence[Array] = ()) -> Message:
     return proto
 
 
-def plain_name(name: str) -> str:
+def name_by_content(graph: Graph, literals: Sequence[Array] = ()) -> str:
+    """A name that no op has and that no different function gets, in this process or another."""
+    import hashlib  # Not needed at start-up.
+
+    content = messages.serialize(_function_def(graph, literals))
+    return f"__inference_{_plain_name(graph.name)}_{hashlib.sha256(content).hexdigest()[:16]}"
+
+
+def _plain_name(name: str) -> str:
     """A name in the characters that TensorFlow allows everywhere."""
     return re.sub(r"[^A-Za-z0-9_]", "", name).strip("_") or "unnamed"
 
@@ -116,7 +128,7 @@ class _Writer:
 
     def _add_node(self, node: Node, device: str) -> None:
         op, attrs = node.op, _all_attrs(node)
-        name = self.unique(plain_name(op.name))
+        name = self.unique(_plain_name(op.name))
         self._nodes.add(
             name=name,
             op=OTHER_NAMES.get((op.name, attrs.get("T")), op.name),  # type: ignore[arg-type]
