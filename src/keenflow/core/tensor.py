@@ -190,6 +190,23 @@ class EagerTensor(Tensor):
         view.flags.writeable = False
         return view
 
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        from keenflow.core import dlpack  # It needs devices, and devices need tensors.
+
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from keenflow.core import dlpack
+
+        return dlpack.device_of(self)
+
     @property
     def backing_device(self) -> str:
         return self.device

@@ -1,8 +1,10 @@
 """Runs a graph node by node on NumPy kernels. It is the reference for the compilers."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from keenflow.core import spans
 from keenflow.core.dtypes import DType
 from keenflow.core.kernels import run_kernel
 from keenflow.core.op import Op
@@ -50,8 +52,9 @@ class Interpreter:
         if len(arrays) != len(self.graph.inputs):
             raise TypeError(f"The graph takes {len(self.graph.inputs)} inputs, not {len(arrays)}")
         slots = [*arrays, *self._initial]
+        run_node = self.time_node if spans.listeners else self.run_node
         for position, frees in enumerate(self._frees):
-            self.run_node(position, slots)
+            run_node(position, slots)
             for slot in frees:
                 slots[slot] = None
         return [slots[slot] for slot in self._results]
@@ -62,6 +65,12 @@ class Interpreter:
         results = run_kernel(op, arrays, attrs, input_dtypes, output_dtypes)
         for slot, result in zip(writes, results, strict=True):
             slots[slot] = result
+
+    def time_node(self, position: int, slots: list[Any]) -> None:
+        """`run_node`, for a profile."""
+        started = time.perf_counter_ns()
+        self.run_node(position, slots)
+        spans.report("node", self._steps[position].op.name, started, function=self.graph.name)
 
 
 def last_uses(uses: Sequence[Iterable[int]], kept: Iterable[int]) -> list[list[int]]:

@@ -2,13 +2,15 @@
 
 import functools
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 
-from keenflow.core import debug, errors
+from keenflow.core import debug, errors, spans
+from keenflow.core.spans import listeners
 from keenflow.core.tensor import Array
 from keenflow.graph.interpreter import Interpreter, last_uses
 from keenflow.graph.ir import Graph
@@ -27,7 +29,7 @@ class Executable:
     """The machine code of a graph. It serves every graph of the same structure."""
 
     def __init__(self, graph: Graph, sources: Sequence[Source], symbol_count: int) -> None:
-        started = time.perf_counter()
+        started = time.perf_counter_ns()
         self._staged = stage(graph, sources, runtime.thread_count())
         self._target = llvm.host()
         self._symbol_count = symbol_count
@@ -51,7 +53,8 @@ class Executable:
             f"native calls {len(cached)}, kernels {kernels}, "
             f"NumPy ops {sum(each.plan is None for each in stages)}",
         )
-        took = 1000 * (time.perf_counter() - started)
+        spans.report("compile", graph.name, started, kernels=kernels)
+        took = (time.perf_counter_ns() - started) / 1e6
         debug.log(2, f"compiling took {took:.1f} ms; modules found on disk: {sum(cached)}")
 
     def _modules(self) -> list[str | None]:
@@ -131,6 +134,8 @@ class Binding:
         return functools.partial(native, *arrays) if arrays else native
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        if listeners:
+            return self._profiled(arrays)
         slots = [*arrays, *self._presets]
         for each, native, frees in self._steps:
             if each.plan is None or not _run_segment(each, native, slots):
@@ -140,6 +145,33 @@ class Binding:
             for slot in frees:
                 slots[slot] = None
         return [slots[slot] for slot in self._outputs]
+
+    def _profiled(self, arrays: Sequence[Array]) -> list[Array]:
+        """The same run, with each stage reported. It is apart so that others pay nothing for it."""
+        slots = [*arrays, *self._presets]
+        for (each, native, frees), (name, details) in zip(self._steps, self._labels, strict=True):
+            started = time.perf_counter_ns()
+            if each.plan is not None and _run_segment(each, native, slots):
+                spans.report("native", name, started, **details)
+            else:
+                for position in each.nodes:
+                    self._interpreter.time_node(position, slots)
+            for slot in frees:
+                slots[slot] = None
+        return [slots[slot] for slot in self._outputs]
+
+    @functools.cached_property
+    def _labels(self) -> list[tuple[str, dict[str, Any]]]:
+        """For each stage, a name that lists its ops, and the details of its events."""
+        graph = self._interpreter.graph
+        labels = []
+        for number, (each, _, _) in enumerate(self._steps):
+            uses = Counter(graph.nodes[position].op.name for position in each.nodes)
+            ops = ", ".join(name if n == 1 else f"{n} {name}" for name, n in uses.items())
+            kernels = len(each.plan.kernels) if each.plan else 0
+            details = {"function": graph.name, "ops": dict(uses), "kernels": kernels}
+            labels.append((f"{graph.name}/{number}: {ops}", details))
+        return labels
 
 
 def _dense(array: Array) -> Array:

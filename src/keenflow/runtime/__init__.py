@@ -19,7 +19,18 @@ from keenflow.core.executors import Executor
 from keenflow.core.operation import AttrType, Operation
 from keenflow.core.placement import OpCall
 from keenflow.ops.collective_meetings import abort_collectives
+from keenflow.runtime import monitoring
 from keenflow.runtime.functions import Function
+from keenflow.runtime.memory import (
+    DebugInfo,
+    adopt_array,
+    adopt_memory,
+    allocate_host_array,
+    data_pointer,
+    debug_info,
+    memory_size,
+)
+from keenflow.runtime.run_metadata import RunMetadataRecorder
 from keenflow.runtime.serialization import context_from_config, serialize_attrs, set_serialized_attr
 from keenflow.runtime.user_ops import register_op, unregister_op
 
@@ -29,6 +40,7 @@ __all__ = [
     "Context",
     "CpuDevice",
     "CustomDevice",
+    "DebugInfo",
     "Device",
     "DeviceSpec",
     "Executor",
@@ -39,12 +51,20 @@ __all__ = [
     "OpCall",
     "Operation",
     "PlacementPolicy",
+    "RunMetadataRecorder",
     "Tape",
     "abort_collectives",
+    "adopt_array",
+    "adopt_memory",
+    "allocate_host_array",
     "context_from_config",
     "current_context",
+    "data_pointer",
+    "debug_info",
     "default_context",
     "device_scope",
+    "memory_size",
+    "monitoring",
     "numerical_gradient",
     "register_op",
     "running",

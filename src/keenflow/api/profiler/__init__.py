@@ -1,0 +1,3 @@
+"""`tf.profiler`."""
+
+__all__: list[str] = []
