@@ -18,7 +18,7 @@ from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor, TensorLike
-from keenflow.ops import accumulate
+from keenflow.ops import accumulate, batching
 
 __all__ = ["argmax", "argmin"]
 
@@ -89,6 +89,7 @@ def _search(
         shape=_shape,
         lower=lower,
         gradient=not_differentiable,
+        batch=batching.mapped(axes="dimension"),
     )
 
 

@@ -14,6 +14,7 @@ from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op
 from keenflow.core.tensor import Array, Tensor, TensorLike
+from keenflow.ops import batching
 from keenflow.ops.cast import cast
 from keenflow.ops.complex_numbers import real
 from keenflow.ops.kinds import common_shape, elementwise, unchanged
@@ -217,6 +218,7 @@ AddN = Op(
     shape=common_shape,
     lower=lambda m, *terms: functools.reduce(operator.add, terms),
     gradient=_add_n_gradient,
+    batch=batching.mapped(),
 )
 
 # Alone among these, TensorFlow's `add` does not give a plain `x` the dtype of `y`.

@@ -94,8 +94,7 @@ class Batch(NamedTuple):
         """A batched input, with axes of size 1 after the first so that its rows have `rank`."""
         x, missing = self.inputs[position], rank - self.rank(position)
         if isinstance(missing, Tensor):
-            ones = REGISTRY["Fill"](joined([missing]), 1)
-            return reshaped(x, [self.size], ones, self.sizes(position))
+            return reshaped(x, [self.size], ones(missing), self.sizes(position))
         for _ in range(missing):
             x = REGISTRY["ExpandDims"](x, 1)
         return x
@@ -136,6 +135,17 @@ def as_dtype(size: Sizes, dtype: DType) -> Tensor:
     if isinstance(size, Tensor) and size._dtype is not dtype:
         return REGISTRY["Cast"](size, DstT=dtype)
     return to_tensor(size, dtype)
+
+
+def ones(count: Sizes) -> Sizes:
+    return REGISTRY["Fill"](joined([count]), 1) if isinstance(count, Tensor) else [1] * count
+
+
+def as_vector(sizes: Sizes) -> Sizes:
+    """Some ops take a scalar for a shape of one axis."""
+    if isinstance(sizes, Tensor) and len(sizes._shape or ()) != 1:
+        return reshaped(sizes, [-1])
+    return sizes
 
 
 def reshaped(x: Tensor, *parts: Sizes) -> Tensor:
@@ -196,13 +206,13 @@ def mapped(
       The rest must be shared.
     - `axes`: the inputs and attributes that hold numbers of axes.
     - `prepend`: for each input or attribute with an entry per axis, the entry of the batch axis:
-      a number, `SIZE`, or a list such as the `[0, 0]` of paddings.
+      a number, `SIZE`, or a list such as the `[0, 0]` of paddings. It is added after any shift.
     """
     entries = prepend or {}
 
     def adapted(name: str, value: Any, size: Sizes) -> Any:
         if name in axes.split():
-            return shifted(value)
+            value = shifted(value)
         if name not in entries:
             return value
         entry = size if entries[name] is SIZE else entries[name]

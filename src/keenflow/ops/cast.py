@@ -10,6 +10,7 @@ from keenflow.core.dtypes import COMPLEX, INDICES, INEXACT, PLAIN, DType
 from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import REQUIRED, Forward, Op, Operand
 from keenflow.core.tensor import Array, Tensor
+from keenflow.ops import batching
 
 __all__ = ["cast"]
 
@@ -58,6 +59,7 @@ Cast = Op(
     lower=_lower,
     saves="x",
     gradient=_gradient,
+    batch=batching.elementwise,
 )
 
 

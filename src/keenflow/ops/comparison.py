@@ -14,6 +14,7 @@ from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, wrap
+from keenflow.ops import batching
 from keenflow.ops.kinds import elementwise
 
 __all__ = [
@@ -79,6 +80,14 @@ def _equality(name: str, compare: Any, element: Callable[..., Term], on_clash: b
     def lower(m: Builder, x: Term, y: Term, incompatible_shape_error: bool) -> Term:
         return m.literal(on_clash, dtypes.bool) if _clash(x.shape, y.shape) else element(m, x, y)
 
+    def batch_rule(batch: batching.Batch) -> Any:
+        if not batch.attrs["incompatible_shape_error"]:
+            if _clash(*batch.shapes):
+                return batching.Shared(to_tensor(on_clash))
+            if not all(map(shapes.is_known, batch.shapes)):
+                raise batching.NotBatched
+        return batching.elementwise(batch)
+
     return Op(
         name,
         "x: T, y: T",
@@ -89,6 +98,7 @@ def _equality(name: str, compare: Any, element: Callable[..., Term], on_clash: b
         specialize=lambda incompatible_shape_error: compare,
         shape=_equality_shape,
         lower=lower,
+        batch=batch_rule,
         gradient=not_differentiable,
     )
 
@@ -128,7 +138,7 @@ def _true_indices(condition: Array) -> Array:
     return np.stack(condition.nonzero(), axis=1).astype(np.int64, copy=False)
 
 
-# The size of its result depends on the data, so it has no lowering.
+# The size of its result depends on the data, so it has no lowering and no batch rule.
 Where = Op(
     "Where",
     "input: T",

@@ -11,6 +11,7 @@ from keenflow.core.dtypes import COMPLEX, NUMBERS, DType
 from keenflow.core.op import REGISTRY, Forward, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
+from keenflow.ops import batching
 from keenflow.ops.broadcasting import unbroadcast
 
 __all__ = ["complex", "conj", "imag", "real"]
@@ -50,6 +51,7 @@ Complex = Op(
     kernel=_combine,
     shape=lambda real, imag, Tout: shapes.broadcast(real.shape, imag.shape),
     gradient=_complex_gradient,
+    batch=batching.elementwise,
 )
 Real = Op(
     "Real",
@@ -60,6 +62,7 @@ Real = Op(
     kernel=lambda x, Tout: x.real.astype(Tout._numpy),
     shape=_same_shape,
     gradient=lambda forward, g, needs: [complex(g, _zero(g))],
+    batch=batching.elementwise,
 )
 Imag = Op(
     "Imag",
@@ -70,6 +73,7 @@ Imag = Op(
     kernel=lambda x, Tout: x.imag.astype(Tout._numpy),
     shape=_same_shape,
     gradient=lambda forward, g, needs: [complex(_zero(g), g)],
+    batch=batching.elementwise,
 )
 Conj = Op(
     "Conj",
@@ -79,6 +83,7 @@ Conj = Op(
     kernel=np.conjugate,
     shape=_same_shape,
     gradient=lambda forward, g, needs: [conj(g)],
+    batch=batching.elementwise,
 )
 
 _conj = fastpath.unary(Conj)

@@ -16,7 +16,7 @@ from keenflow.core.shapes import Shape
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, is_literal, literal, wrap
 from keenflow.core.tensor_shape import TensorShape
-from keenflow.ops import broadcasting, indices, movement, reduce
+from keenflow.ops import batching, broadcasting, indices, movement, reduce
 from keenflow.ops.indices import Gradients
 from keenflow.ops.measures import shape
 
@@ -104,6 +104,13 @@ def _fill_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) ->
     return [None, total if type(sizes) is tuple and not sizes else movement.reshape(total, sizes)]
 
 
+def _batch_fill(batch: batching.Batch) -> Tensor:
+    sizes = batching.as_vector(batch.shared(0))
+    values = batching.reshaped(batch.inputs[1], [batch.size])
+    scalars = batch._replace(inputs=(sizes, values), shapes=(sizes._shape, ()))
+    return movement.batch_broadcast_to(scalars, 1, sizes)
+
+
 Fill = Op(
     "Fill",
     "dims: index_type, value: T",
@@ -114,6 +121,7 @@ Fill = Op(
     partial=_fill_partial,
     lower=lambda m, dims, value: m.broadcast(m.reshape(value, ()), m.ints(dims)),
     gradient=_fill_gradient,
+    batch=_batch_fill,
 )
 
 
@@ -133,6 +141,9 @@ def _like(name: str, allowed: frozenset[DType], kernel: Any, element: int) -> Op
         shape=lambda x: x.shape,
         lower=lambda m, x: m.broadcast(m.literal(element, x.dtype), x.shape),
         gradient=not_differentiable,
+        batch=lambda batch: batching.Shared(
+            _repeated(element, batch.sizes(0), batch.inputs[0]._dtype, None)
+        ),
     )
 
 

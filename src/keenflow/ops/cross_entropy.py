@@ -19,6 +19,7 @@ from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import (
     accumulate,
     activations,
+    batching,
     broadcasting,
     cast,
     comparison,
@@ -112,6 +113,14 @@ def _dense_gradient(forward: Forward, upstream: _Upstream, needs: Sequence[bool]
     ]
 
 
+def _batch_dense(batch: batching.Batch) -> Any:
+    if batch.shapes[0] != batch.shapes[1] or not shapes.is_known(batch.shapes[0]):
+        logits, labels = batching.aligned(batch)
+        both = logits + creation.zeros_like(labels), labels + creation.zeros_like(logits)
+        batch = batch._replace(inputs=both, batched=[True] * 2, shapes=[batch.output_shapes[1]] * 2)
+    return batching.folded()(batch)
+
+
 SoftmaxCrossEntropyWithLogits = Op(
     "SoftmaxCrossEntropyWithLogits",
     "features: T, labels: T",
@@ -122,6 +131,7 @@ SoftmaxCrossEntropyWithLogits = Op(
     lower=_lower_dense,
     saves="features labels out",
     gradient=_dense_gradient,
+    batch=_batch_dense,
 )
 
 
@@ -193,6 +203,7 @@ SparseSoftmaxCrossEntropyWithLogits = Op(
     lower=_lower_sparse,
     saves="features out",
     gradient=_sparse_gradient,
+    batch=batching.folded(),
 )
 
 

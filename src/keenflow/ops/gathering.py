@@ -14,6 +14,7 @@ from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import (
     accumulate,
+    batching,
     broadcasting,
     cast,
     comparison,
@@ -24,6 +25,7 @@ from keenflow.ops import (
     movement,
     ranges,
     reduce,
+    transposing,
 )
 from keenflow.ops.indices import Gradients, followed, int_attribute
 
@@ -104,6 +106,23 @@ def _gather_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) 
     return [movement.reshape(unsorted_segment_sum(upstream, sources, count), sizes), None, None]
 
 
+def _batch_gather(batch: batching.Batch) -> Any:
+    """Unless the op pairs axes already, only what is batched gets the batch axis."""
+    params, chosen = batch.inputs[:2]
+    axis = batch.shared(2)
+    if batch.attrs["batch_dims"] == 0:
+        if not batch.batched[1]:
+            return batch.run(params, chosen, batching.shifted(axis))
+        if not batch.batched[0]:
+            picked = batch.run(params, chosen, axis)
+            if indices.known(axis) == [0]:
+                return picked
+            place = cast.cast(axis, dtypes.int32) % batch.rank(0)
+            others = ranges.range(place), ranges.range(place + 1, measures.rank(picked))
+            return transposing.transpose(picked, batching.joined([place], *others))
+    return batching.mapped(axes="axis batch_dims")(batch)
+
+
 GatherV2 = Op(
     "GatherV2",
     "params: Tparams, indices: Tindices, axis: Taxis",
@@ -115,6 +134,7 @@ GatherV2 = Op(
     partial=followed(_gather),
     saves="indices axis",
     gradient=_gather_gradient,
+    batch=_batch_gather,
 )
 
 
@@ -196,6 +216,16 @@ def _segment_sum_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bo
     return [gather(joining.concat([upstream, zeros], 0), rows), None, None]
 
 
+def _batch_segment_sum(batch: batching.Batch) -> Tensor:
+    """Each row has segments of its own. An id that is too large stays so for the whole batch."""
+    count, size = (batching.as_dtype(x, dtypes.int64) for x in (batch.shared(2), batch.size))
+    ids = cast.cast(batch.inputs[1], dtypes.int64)
+    column = batching.reshaped(ranges.range(size), [batch.size], batching.ones(batch.rank(1)))
+    places = ids + comparison.where(ids < count, column, size) * count
+    totals = batch.run(batch.stacked(0), comparison.where(ids < 0, ids, places), size * count)
+    return batching.reshaped(totals, [batch.size, count], batching.sizes_of(totals)[1:])
+
+
 UnsortedSegmentSum = Op(
     "UnsortedSegmentSum",
     "data: T, segment_ids: Tindices, num_segments: Tnumsegments",
@@ -205,6 +235,7 @@ UnsortedSegmentSum = Op(
     shape=_segment_sum_shape,
     saves="segment_ids",
     gradient=_segment_sum_gradient,
+    batch=_batch_segment_sum,
 )
 
 

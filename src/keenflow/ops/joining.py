@@ -14,7 +14,7 @@ from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, normalize_axis, show
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, wrap
-from keenflow.ops import broadcasting, cast, indices, splitting
+from keenflow.ops import batching, broadcasting, cast, indices, splitting
 from keenflow.ops.indices import KEPT, Gradients, followed, int_attribute, plain
 from keenflow.ops.movement import Kernel, expanded, identity, insert_axis, reshape
 
@@ -109,6 +109,7 @@ ConcatV2 = Op(
     lower=_lower_concat,
     saves="axis",
     gradient=_concat_gradient,
+    batch=batching.mapped(axes="axis"),
 )
 
 
@@ -157,6 +158,7 @@ Pack: Op = Op(
     shape=_pack_shape,
     partial=followed(_pack, slice(None)),
     lower=_lower_pack,
+    batch=batching.mapped(axes="axis"),
     gradient=lambda forward, upstream, needs: splitting.Unpack(
         upstream, num=len(needs), axis=forward.attrs["axis"]
     ),

@@ -13,7 +13,7 @@ from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
-from keenflow.ops import accumulate, broadcasting, cast, complex_numbers, movement
+from keenflow.ops import accumulate, batching, broadcasting, cast, complex_numbers, movement
 from keenflow.ops.flags import as_flag
 
 __all__ = ["matmul"]
@@ -150,6 +150,9 @@ MatMul = Op(
     lower=lambda m, a, b, transpose_a, transpose_b, **_: _lower(m, a, b, transpose_a, transpose_b),
     saves={"a": "b", "b": "a"},
     gradient=_matmul_gradient,
+    batch=lambda batch: _product(
+        batch.inputs[0], batch.inputs[1], batch.attrs["transpose_a"], batch.attrs["transpose_b"]
+    ),
 )
 
 BatchMatMulV2 = Op(
@@ -163,6 +166,7 @@ BatchMatMulV2 = Op(
     lower=lambda m, x, y, adj_x, adj_y, **_: _lower(m, x, y, adj_x, adj_y),
     saves={"x": "y", "y": "x"},
     gradient=_batch_gradient,
+    batch=batching.broadcast(2, 2),
 )
 
 _FLIPS = [(first, second) for first in (False, True) for second in (False, True)]

@@ -9,9 +9,9 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.errors import invalid
-from keenflow.core.op import Op, Operand, not_differentiable
+from keenflow.core.op import REGISTRY, Op, Operand, not_differentiable
 from keenflow.core.tensor import Array, Tensor, literal
-from keenflow.ops import cast, indices
+from keenflow.ops import batching, cast, indices
 
 __all__ = ["rank", "shape", "size"]
 
@@ -23,12 +23,19 @@ def _sizes_as(sizes: Any, out_type: DType) -> Array:
         raise invalid(f"The size {sizes} does not fit in {out_type.name}") from None
 
 
-def _measure(name: str, measure: Any, result_shape: Any, typed: bool = True) -> Op:
-    """Declares an op whose result is `measure` of the input's shape."""
+def _measure(name: str, measure: Any, of_sizes: Any, result_shape: Any, typed: bool = True) -> Op:
+    """Declares an op whose result is `measure` of the input's shape: `of_sizes`, for a tensor."""
 
     def partial(x: Operand, out_type: DType = dtypes.int32) -> Array | None:
         sizes = None if x.shape is None else measure(x.shape)
         return None if sizes is None else indices.settled(sizes, out_type)
+
+    def batch_rule(batch: batching.Batch) -> batching.Shared:
+        out_type = batch.attrs.get("out_type", dtypes.int32)
+        sizes = batch.shapes[0]
+        if shapes.is_known(sizes):
+            return batching.Shared(literal(_sizes_as(measure(sizes), out_type), out_type))
+        return batching.Shared(of_sizes(ShapeOp(batch.inputs[0], out_type=out_type)[1:]))
 
     return Op(
         name,
@@ -41,12 +48,17 @@ def _measure(name: str, measure: Any, result_shape: Any, typed: bool = True) -> 
         partial=partial,
         lower=lambda m, x, out_type=dtypes.int32: m.literal(measure(x.shape), out_type),
         gradient=not_differentiable,
+        batch=batch_rule,
     )
 
 
-ShapeOp = _measure("Shape", list, lambda sizes: (None if sizes is None else len(sizes),))
-SizeOp = _measure("Size", shapes.element_count, lambda sizes: ())
-Rank = _measure("Rank", len, lambda sizes: (), typed=False)
+ShapeOp: Op = _measure(
+    "Shape", list, lambda sizes: sizes, lambda sizes: (None if sizes is None else len(sizes),)
+)
+SizeOp: Op = _measure(
+    "Size", shapes.element_count, lambda sizes: REGISTRY["Prod"](sizes, 0), lambda sizes: ()
+)
+Rank = _measure("Rank", len, lambda sizes: SizeOp(sizes), lambda sizes: (), typed=False)
 
 
 def _measured(op: Op, x: Tensor, answer: Any, out_type: Any) -> Tensor:

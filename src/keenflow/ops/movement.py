@@ -11,10 +11,10 @@ import numpy as np
 from keenflow.core import dtypes, fastpath, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
-from keenflow.core.op import Forward, Op, Operand, not_differentiable
+from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, Tensor, TensorLike
-from keenflow.ops import broadcasting, indices
+from keenflow.ops import batching, broadcasting, indices
 from keenflow.ops.indices import KEPT, Gradients, followed, int_attribute, plain
 
 __all__ = [
@@ -65,6 +65,7 @@ def _unchanged(name: str, gradient: Any) -> Op:
         partial=lambda x: x.value,
         lower=lambda m, x: x,
         gradient=gradient,
+        batch=batching.elementwise,
     )
 
 
@@ -129,6 +130,13 @@ def _reshape_back(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> 
     return [reshape(upstream, broadcasting.input_shape(forward, 0)), None][: len(needs)]
 
 
+def _batch_reshape(batch: batching.Batch) -> Tensor:
+    sizes: Any = batch.shared(1)
+    if shapes.is_known(batch.output_shapes[0]):
+        sizes = batch.output_shapes[0]
+    return batching.reshaped(batch.inputs[0], [batch.size], batching.as_vector(sizes))
+
+
 Reshape = declare(
     "Reshape",
     "tensor: T, shape: Tshape",
@@ -136,6 +144,7 @@ Reshape = declare(
     shape=_reshape_shape,
     lower=lambda m, x, shape: m.reshape(x, _reshaped(x.shape, m.ints(shape))),
     gradient=_reshape_back,
+    batch=_batch_reshape,
 )
 _reshape_to = closures(Reshape)
 
@@ -177,6 +186,7 @@ ExpandDims = declare(
     shape=_expand_dims_shape,
     lower=lambda m, x, dim: m.reshape(x, expanded(x.shape, int(m.ints(dim)[0]))),
     gradient=_reshape_back,
+    batch=batching.mapped(axes="dim"),
 )
 _expand_at = closures(ExpandDims)
 
@@ -204,6 +214,18 @@ def _squeeze(x: Array, squeeze_dims: Sequence[int]) -> Array:
     return x.reshape(_squeezed(x.shape, squeeze_dims) or ())
 
 
+def _batch_squeeze(batch: batching.Batch) -> Any:
+    x, axes = batch.inputs[0], batch.attrs["squeeze_dims"]
+    if axes:
+        return batch.run(x, squeeze_dims=batching.shifted(axes))
+    # The batch axis stays, even if its size is 1.
+    sizes: Any = batch.output_shapes[0]
+    if sizes is None:
+        sizes = batch.sizes(0)
+        sizes = sizes[REGISTRY["NotEqual"](sizes, 1)]
+    return batching.reshaped(x, [batch.size], sizes)
+
+
 Squeeze = Op(
     "Squeeze",
     "input: T",
@@ -217,6 +239,7 @@ Squeeze = Op(
     partial=followed(_squeeze),
     lower=lambda m, x, squeeze_dims: m.reshape(x, _squeezed(x.shape, squeeze_dims)),
     gradient=_reshape_back,
+    batch=_batch_squeeze,
 )
 
 
@@ -274,6 +297,12 @@ def _broadcast_to_gradient(forward: Forward, upstream: Tensor, needs: Sequence[b
     return [broadcasting.sum_to_shape(upstream, broadcasting.input_shape(forward, 0)), None]
 
 
+def batch_broadcast_to(batch: batching.Batch, position: int, sizes: Tensor) -> Tensor:
+    """Each row of a batched input, broadcast to `sizes`."""
+    x = batch.padded(position, batching.sizes_of(sizes)[0])
+    return broadcast_to(x, batching.joined([batch.size], sizes))
+
+
 BroadcastTo = declare(
     "BroadcastTo",
     "input: T, shape: Tidx",
@@ -282,6 +311,7 @@ BroadcastTo = declare(
     partial=None,
     lower=lambda m, x, shape: m.broadcast(x, m.ints(shape)),
     gradient=_broadcast_to_gradient,
+    batch=lambda batch: batch_broadcast_to(batch, 0, batch.shared(1)),
 )
 _broadcast_into = closures(BroadcastTo)
 

@@ -11,7 +11,7 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import accumulate, broadcasting, creation
+from keenflow.ops import accumulate, batching, broadcasting, cast, creation, ranges, reduce
 
 __all__ = ["bias_add", "l2_loss"]
 
@@ -83,6 +83,27 @@ def _channel_sums_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -
     return [_bias_adds[forward.attrs["data_format"]](zeros, g)]
 
 
+def _batch_bias_add(batch: batching.Batch) -> Any:
+    bias, rank = batch.inputs[1], batch.rank(0)
+    if batch.attrs["data_format"] == "NHWC":
+        if not batch.batched[1]:
+            return batch.run(*batch.inputs)
+        before, after = rank - 1, 0
+    else:
+        before, after = 1, rank - 2
+    rows = [batch.size if batch.batched[1] else 1]
+    channels = [batch.sizes(0)[before]]
+    sizes = rows, batching.ones(before), channels, batching.ones(after)
+    return batch.inputs[0] + batching.reshaped(bias, *sizes)
+
+
+def _batch_channel_sums(batch: batching.Batch) -> Tensor:
+    x, rank = batch.inputs[0], batch.rank(0)
+    if batch.attrs["data_format"] == "NHWC":
+        return reduce.reduce_sum(x, ranges.range(1, rank))
+    return reduce.reduce_sum(x, batching.joined([1], ranges.range(3, rank + 1)))
+
+
 BiasAdd = Op(
     "BiasAdd",
     "value: T, bias: T",
@@ -94,6 +115,7 @@ BiasAdd = Op(
     shape=_bias_add_shape,
     lower=_lower_bias_add,
     gradient=_bias_add_gradient,
+    batch=_batch_bias_add,
 )
 
 BiasAddGrad = Op(
@@ -106,6 +128,7 @@ BiasAddGrad = Op(
     shape=_channel_sums_shape,
     lower=lambda m, x, data_format: m.reduce("add", x, _other_axes(x.shape, data_format)),
     gradient=_channel_sums_gradient,
+    batch=_batch_channel_sums,
 )
 
 _bias_adds = {layout: fastpath.binary(BiasAdd, data_format=layout) for layout in _CHANNEL_AXES}
@@ -132,6 +155,13 @@ def _half_square_sum(x: Array) -> Any:
     return accumulate.total(squares.shape, x.dtype, (0,), False)(squares) / 2
 
 
+def _batch_l2_loss(batch: batching.Batch) -> Tensor:
+    x = batch.inputs[0]
+    wide = cast.cast(x, dtypes.float32) if x._dtype._numpy in accumulate.HALVES else x
+    total = reduce.reduce_sum(wide * wide, ranges.range(1, batch.rank(0) + 1))
+    return cast.cast(total / 2, x._dtype)
+
+
 L2Loss = Op(
     "L2Loss",
     "t: T",
@@ -142,6 +172,7 @@ L2Loss = Op(
     lower=lambda m, t: m.reduce("add", t * t, range(len(t.shape))) * 0.5,
     saves="t",
     gradient=lambda forward, g, needs: [forward.inputs[0] * g],
+    batch=_batch_l2_loss,
 )
 
 _call_l2_loss = fastpath.unary(L2Loss)

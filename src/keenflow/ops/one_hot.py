@@ -14,7 +14,7 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
-from keenflow.ops import creation, indices
+from keenflow.ops import batching, creation, indices
 from keenflow.ops.indices import int_attribute
 
 __all__ = ["one_hot"]
@@ -79,6 +79,7 @@ OneHot = Op(
     shape=_one_hot_shape,
     lower=_lower_one_hot,
     gradient=not_differentiable,
+    batch=batching.mapped("indices", axes="axis"),
 )
 
 

@@ -13,6 +13,7 @@ from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Op
 from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.ops import batching
 from keenflow.ops.arithmetic import divide_no_nan, multiply, square
 from keenflow.ops.cast import cast
 from keenflow.ops.comparison import greater_equal, less_equal, where
@@ -48,6 +49,7 @@ ComplexAbs = Op(
     shape=common_shape,
     saves="x",
     gradient=_complex_abs_gradient,
+    batch=batching.elementwise,
 )
 
 

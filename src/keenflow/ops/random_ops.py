@@ -13,7 +13,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.op import REQUIRED, Effect, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import indices
+from keenflow.ops import batching, indices
 from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT, Source, entropy, reserve, run_seeded
 
 __all__ = ["normal", "truncated_normal", "uniform"]
@@ -89,6 +89,8 @@ def _truncated_normal(source: Source, count: int, dtype: DType) -> Array:
 
 # The ops
 
+_DRAW_FOR_EACH_ROW = batching.mapped("", prepend={"shape": batching.SIZE})
+
 
 def _requested_sizes(shape: Array) -> list[int]:
     if shape.ndim != 1:
@@ -124,6 +126,7 @@ def _distribution(name: str, sample: Callable[[Source, int, DType], Array], meth
         kernel=kernel,
         shape=_requested_shape,
         gradient=not_differentiable,
+        batch=_DRAW_FOR_EACH_ROW,
     )
 
 
@@ -167,6 +170,7 @@ RandomUniformInt = Op(
     kernel=_uniform_int,
     shape=_uniform_int_shape,
     gradient=not_differentiable,
+    batch=_DRAW_FOR_EACH_ROW,
 )
 
 

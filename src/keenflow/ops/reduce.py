@@ -15,6 +15,7 @@ from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor, TensorLike
 from keenflow.ops import (
     accumulate,
+    batching,
     broadcasting,
     cast,
     cofactors,
@@ -102,6 +103,7 @@ def _reduction(
         lower=lower_op,
         saves=f"reduction_indices {saves}",
         gradient=gradient,
+        batch=batching.mapped(axes="reduction_indices"),
     )
 
 

@@ -12,7 +12,7 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, compatible, show
 from keenflow.core.tensor import Array, Tensor, TensorLike
-from keenflow.ops import broadcasting, cast, creation, indices, measures
+from keenflow.ops import batching, broadcasting, cast, creation, indices, measures
 from keenflow.ops.indices import Gradients, followed, int_attribute
 
 __all__ = ["slice", "strided_slice"]
@@ -149,6 +149,17 @@ def _lowered_window(
     return _window(shape, _decode(begin, end, strides, **masks))
 
 
+def _whole_batch(**entries: Any) -> batching.Rule:
+    """The batch rule that puts a `:` before the subscript."""
+    rule = batching.mapped(prepend={"begin": 0, "end": 0, "strides": 1, **entries})
+
+    def batch_rule(batch: batching.Batch) -> Any:
+        masks = {name: mask << 1 | (name in _MASKS[:2]) for name, mask in batch.attrs.items()}
+        return rule(batch._replace(attrs=masks))
+
+    return batch_rule
+
+
 # StridedSlice
 
 
@@ -190,6 +201,7 @@ StridedSlice = Op(
     lower=_lower_strided_slice,
     saves="begin end strides",
     gradient=_strided_slice_gradient,
+    batch=_whole_batch(),
 )
 
 
@@ -278,6 +290,7 @@ StridedSliceGrad = Op(
     kernel=_strided_slice_grad,
     shape=_strided_slice_grad_shape,
     lower=_lower_strided_slice_grad,
+    batch=_whole_batch(shape=batching.SIZE),
     saves="begin end strides",
     gradient=lambda forward, upstream, needs: [
         *(None, None, None, None),
@@ -348,6 +361,7 @@ Slice = Op(
     lower=_lower_slice,
     saves="begin",
     gradient=_slice_gradient,
+    batch=batching.mapped(prepend={"begin": 0, "size": -1}),
 )
 
 

@@ -13,7 +13,7 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor, TensorLike
-from keenflow.ops import accumulate, cast, movement, reduce, transcendental
+from keenflow.ops import accumulate, batching, cast, movement, reduce, transcendental
 
 __all__ = ["log_softmax", "softmax"]
 
@@ -99,6 +99,7 @@ Softmax = Op(
     lower=lambda m, logits: lower_softmax_and_log(m, logits)[0],
     saves="out",
     gradient=lambda forward, g, needs: [pull_back(g, forward.output)],
+    batch=batching.mapped(),
 )
 
 LogSoftmax = Op(
@@ -111,6 +112,7 @@ LogSoftmax = Op(
     lower=lambda m, logits: lower_softmax_and_log(m, logits)[1],
     saves="out",
     gradient=_log_softmax_gradient,
+    batch=batching.mapped(),
 )
 
 _call_softmax = fastpath.unary(Softmax)

@@ -13,7 +13,7 @@ from keenflow.core.op import REQUIRED, Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import broadcasting, creation, indices, joining
+from keenflow.ops import batching, broadcasting, creation, indices, joining
 from keenflow.ops.indices import Gradients, followed, int_attribute
 
 __all__ = ["split", "unstack"]
@@ -98,6 +98,7 @@ Unpack: Op = Op(
     shape=_unpack_shape,
     partial=followed(_unpack),
     lower=_lower_unpack,
+    batch=batching.mapped(axes="axis"),
     gradient=lambda forward, upstream, needs: [
         joining.Pack(*_zeros_for_unused(upstream), axis=forward.attrs["axis"])
     ],
@@ -213,6 +214,7 @@ Split = Op(
     lower=_lower_split,
     saves="split_dim",
     gradient=_split_gradient,
+    batch=batching.mapped(axes="split_dim"),
 )
 
 SplitV = Op(
@@ -227,6 +229,7 @@ SplitV = Op(
     lower=_lower_split_v,
     saves="size_splits split_dim",
     gradient=_split_v_gradient,
+    batch=batching.mapped("value", axes="split_dim"),
 )
 
 

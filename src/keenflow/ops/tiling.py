@@ -13,6 +13,7 @@ from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, show
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import (
+    batching,
     broadcasting,
     cast,
     indices,
@@ -91,6 +92,7 @@ Tile = Op(
     lower=_lower_tile,
     saves="multiples",
     gradient=_tile_gradient,
+    batch=batching.mapped(prepend={"multiples": 1}),
 )
 
 

@@ -13,7 +13,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, EagerTensor, Tensor
-from keenflow.ops import indices, measures, ranges
+from keenflow.ops import batching, comparison, indices, measures, ranges
 from keenflow.ops.indices import Gradients, plain
 from keenflow.ops.movement import Kernel, closures, declare
 
@@ -70,6 +70,7 @@ def _transposition(name: str, specialize: Callable[[Array], Kernel], conjugate: 
         lower=lambda m, x, perm: m.transpose(x, _permutation(m.ints(perm), len(x.shape))),
         saves="perm",
         gradient=gradient,
+        batch=batching.mapped(axes="perm", prepend={"perm": 0}),
     )
 
 
@@ -107,6 +108,16 @@ def _invert_permutation(x: Array) -> Array:
     return inverse.astype(x.dtype)
 
 
+def _batch_invert_permutation(batch: batching.Batch) -> Tensor:
+    """The rows side by side are one long permutation, unless one of them reaches outside itself."""
+    x = batch.inputs[0]
+    count, length = (batching.as_dtype(size, x._dtype) for size in (batch.size, batch.sizes(0)[0]))
+    starts = (ranges.range(count) * length)[:, None]
+    whole = comparison.where((x >= 0) & (x < length), x + starts, -1)
+    inverse = batch.run(batching.reshaped(whole, [-1]))
+    return batching.reshaped(inverse, batching.sizes_of(x)) - starts
+
+
 InvertPermutation = Op(
     "InvertPermutation",
     "x: T",
@@ -118,6 +129,7 @@ InvertPermutation = Op(
         _invert_permutation(np.array([*map(int, m.ints(x))], np.int64)).tolist(), x.dtype
     ),
     gradient=not_differentiable,
+    batch=_batch_invert_permutation,
 )
 
 
