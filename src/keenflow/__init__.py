@@ -5,6 +5,8 @@ import typing as _typing
 
 from keenflow.api import _namespaces, _on_demand
 from keenflow.api._configuration import device
+from keenflow.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
+from keenflow.autodiff.registry import RegisterGradient, no_gradient
 from keenflow.autodiff.tape import GradientTape, UnconnectedGradients
 from keenflow.core.device_spec import DeviceSpec
 from keenflow.core.dtypes import (
@@ -117,6 +119,7 @@ if _typing.TYPE_CHECKING:
     from keenflow.api import nest as nest
     from keenflow.api import nn as nn
     from keenflow.api import random as random
+    from keenflow.api import test as test
 
 newaxis = None
 
@@ -124,6 +127,7 @@ __all__ = [
     "DType",
     "DeviceSpec",
     "GradientTape",
+    "RegisterGradient",
     "Tensor",
     "TensorShape",
     "TensorSpec",
@@ -153,6 +157,7 @@ __all__ = [
     "constant",
     "convert_to_tensor",
     "cos",
+    "custom_gradient",
     "device",
     "divide",
     "double",
@@ -168,6 +173,7 @@ __all__ = [
     "floor",
     "function",
     "gather",
+    "grad_pass_through",
     "greater",
     "greater_equal",
     "half",
@@ -191,6 +197,7 @@ __all__ = [
     "name_scope",
     "negative",
     "newaxis",
+    "no_gradient",
     "norm",
     "not_equal",
     "one_hot",
@@ -200,6 +207,7 @@ __all__ = [
     "range",
     "rank",
     "realdiv",
+    "recompute_grad",
     "reduce_all",
     "reduce_any",
     "reduce_logsumexp",

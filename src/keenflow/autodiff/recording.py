@@ -74,6 +74,16 @@ class Node:
         return port
 
 
+def node_for(tensor: Tensor) -> Node:
+    """The tensor's node, which is made if it has none."""
+    with _membership:
+        node: Node | None = tensor._node
+        if node is None:
+            node = tensor._node = Node()
+            node.tapes = ()
+        return node
+
+
 class Recording:
     """One tape's records: the ops that it saw, in order, and the other nodes that it tracks."""
 
@@ -91,10 +101,7 @@ class Recording:
 
     def watch(self, tensor: Tensor) -> None:
         with _membership:
-            node = tensor._node
-            if node is None:
-                node = tensor._node = Node()
-                node.tapes = ()
+            node = tensor._node or node_for(tensor)
             if self not in node.tapes:
                 node.tapes += (self,)
                 self.marks.append(ref(node))
@@ -130,7 +137,7 @@ class Recording:
                     continue
                 if node.tapes == alone:
                     node.tapes = node.parents = node.inputs = ()
-                    node.result = None
+                    node.result = node.op = None  # type: ignore[assignment]
                 else:
                     node.tapes = tuple([tape for tape in node.tapes if tape is not self])
 

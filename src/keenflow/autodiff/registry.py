@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 from keenflow.core import errors, nest, shapes
 from keenflow.core.convert import to_tensor
-from keenflow.core.dtypes import DIFFERENTIABLE, resource
+from keenflow.core.dtypes import DIFFERENTIABLE, DType, resource
 from keenflow.core.op import UNLISTED, Forward, Gradient, Op, all_ops, not_differentiable
-from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.core.shapes import Shape
+from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.ops import creation
 
@@ -21,6 +22,10 @@ class GradientExistsError(errors.AlreadyExistsError, KeyError):
 
 class NoGradientError(errors.NotFoundError, LookupError):
     """The registry has no entry for the op."""
+
+
+class NoGradientWrittenError(LookupError):
+    """A gradient reached an op that has none, and is not said to be without one."""
 
 
 class ForwardOp:
@@ -52,36 +57,45 @@ def _encoded(value: Any) -> Any:
     return value.encode() if isinstance(value, str) else value
 
 
-def checked_gradients(name: str, returned: Any, inputs: Sequence[Any]) -> list[Tensor | None]:
-    """What a user's gradient function returned, as a tensor or None for each input.
-
-    An input is anything with `_dtype` and `_shape`, or None if it can have no gradient.
-    """
+def counted_gradients(name: str, returned: Any, count: int, each: str = "input") -> list[Any]:
+    """The leaves of what a user's gradient function returned."""
     gradients = nest.flatten(returned)
-    if len(gradients) != len(inputs):
+    if len(gradients) != count and not (returned is None and count == 0):
         raise ValueError(
-            f"The gradient function of {name} must return {len(inputs)} gradients, one for each "
-            f"input, but it returned {len(gradients)}."
+            f"The gradient function of {name} must return {count} gradients, one for each {each}, "
+            f"but it returned {len(gradients)}."
         )
-    return [
-        None if gradient is None or x is None else _checked(name, place, gradient, x)
-        for place, (gradient, x) in enumerate(zip(gradients, inputs, strict=True))
-    ]
+    return gradients[:count]
 
 
-def _checked(name: str, place: int, returned: Any, x: Any) -> Tensor | None:
-    if x._dtype is resource:
-        return to_tensor(returned)
-    if x._dtype not in DIFFERENTIABLE:
+def checked_gradient(
+    name: str, place: int, returned: Any, dtype: DType, shape: Shape
+) -> Tensor | None:
+    """A user's gradient for an input of that dtype and shape."""
+    if returned is None:
         return None
-    gradient = to_tensor(returned, None if isinstance(returned, TensorLike) else x._dtype)
-    if gradient._dtype is not x._dtype or not shapes.compatible(gradient._shape, x._shape):
+    if dtype is resource:
+        return to_tensor(returned)
+    gradient = to_tensor(returned, hint=dtype)
+    if gradient._dtype is not dtype or not shapes.compatible(gradient._shape, shape):
         raise errors.invalid(
             f"The gradient function of {name} returned {gradient._dtype.name}"
-            f"{shapes.show(gradient._shape)} for input #{place}, which is {x._dtype.name}"
-            f"{shapes.show(x._shape)}"
+            f"{shapes.show(gradient._shape)} for input #{place}, which is {dtype.name}"
+            f"{shapes.show(shape)}"
         )
     return gradient
+
+
+def checked_gradients(
+    name: str, returned: Any, inputs: Sequence[Tensor], needs: Sequence[bool] | None = None
+) -> list[Tensor | None]:
+    """What a user's gradient function returned, as a tensor or None for each input."""
+    gradients = counted_gradients(name, returned, len(inputs))
+    wanted = [x._dtype in DIFFERENTIABLE for x in inputs] if needs is None else needs
+    return [
+        checked_gradient(name, place, gradients[place], x._dtype, x._shape) if needed else None
+        for place, (x, needed) in enumerate(zip(inputs, wanted, strict=True))
+    ]
 
 
 # The gradients of the ops that were declared without one.
@@ -133,7 +147,7 @@ def gradient_of(op: Op) -> Gradient:
     if op.gradient is not None:
         return op.gradient
     if op.name not in _registered:
-        raise LookupError(
+        raise NoGradientWrittenError(
             f"No gradient is defined for the op {op.name}. Give it one with tf.RegisterGradient, "
             "or say with tf.no_gradient that it has none."
         )
@@ -149,7 +163,7 @@ def _call(
         creation.zeros_like(y) if g is None and y._dtype is not resource else g
         for g, y in zip([upstream] if op.single_output else upstream, seen.outputs, strict=True)
     ]
-    return checked_gradients(op.name, function(seen, *given), seen.inputs)
+    return checked_gradients(op.name, function(seen, *given), seen.inputs, needs)
 
 
 # Registries of one's own.
@@ -198,9 +212,14 @@ class GradientRegistry:
                 "with register_not_differentiable (RegisterNotDifferentiable)."
             )
         returned = function(upstream) if op.single_output else function(*upstream)
-        return checked_gradients(op.name, returned, seen.inputs)
+        return checked_gradients(op.name, returned, seen.inputs, needs)
 
 
 def _inherited(op: ForwardOp) -> Callable[..., Any]:
-    rule = gradient_of(op._op)
-    return lambda *given: rule(op._forward, given[0] if op._op.single_output else given, op._needs)
+    rule, single = gradient_of(op._op), op._op.single_output
+
+    def gradient(*given: Tensor | None) -> list[Tensor | None]:
+        found = [*rule(op._forward, given[0] if single else given, op._needs)]
+        return found + [None] * (len(op.inputs) - len(found))
+
+    return gradient

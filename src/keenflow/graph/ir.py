@@ -47,6 +47,8 @@ class Graph:
 
     What a function captures, a variable's handle included, is an input after its parameters.
     `devices` has the nodes that ask for a device. Passes drop it: their graphs run on one device.
+    `overrides` has the custom gradients, each under the last node that it covers. Only `replay`
+    reads it.
     """
 
     def __init__(self, name: str) -> None:
@@ -56,6 +58,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.outputs: list[Value] = []
         self.devices: dict[Node, DeviceSpec] = {}
+        self.overrides: dict[Node, Any] = {}
 
     def slots(self) -> dict[Value, int]:
         """Numbers the values: the inputs, the constants, then the outputs of the nodes."""

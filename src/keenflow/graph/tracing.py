@@ -1,10 +1,12 @@
 """The context that records ops in a graph, and the replay of a graph in any context."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
+from keenflow.autodiff.overrides import Backward, KeepsOverrides
 from keenflow.core import dispatch, dtypes, shapes
 from keenflow.core.contexts import device_scope
 from keenflow.core.device_spec import ANYWHERE
@@ -17,7 +19,7 @@ from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
 from keenflow.ops.random_streams import Stream
 
 
-class Tracer:
+class Tracer(KeepsOverrides):
     """Builds `graph` from the ops of the thread that has entered it with `switch_context`.
 
     Every tensor from outside, however small, becomes an input of the graph and is listed in
@@ -67,9 +69,7 @@ class Tracer:
         """The value of this graph that stands for a tensor, which is captured if need be."""
         if isinstance(tensor, TracedTensor) and tensor._graph is self.graph:
             return tensor._ir
-        key = id(tensor)
-        if type(tensor) is EagerTensor and tensor._dtype is dtypes.resource:
-            key = id(tensor._value.item())
+        key = _capture_key(tensor)
         value = self._captured.get(key)
         if value is None:
             value = self._captured[key] = self._describe(tensor)
@@ -77,6 +77,30 @@ class Tracer:
             self.captures.append(tensor)
             self._actual[value] = tensor
         return value
+
+    def known_value(self, tensor: Tensor) -> Value | None:
+        """The value by which this graph or an enclosing one knows a tensor, if any does."""
+        value = self._captured.get(_capture_key(tensor))
+        if value is None and isinstance(tensor, TracedTensor):
+            return tensor._ir
+        return value
+
+    def keep_override(
+        self, name: str, backward: Backward, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
+        from keenflow.graph.overrides import GradientSource, Override  # It imports this module.
+
+        values = [*map(self.value_of, outputs)]
+        source = GradientSource(name, backward, self._as_scope(), values)
+        kept = Override(source, [*map(self.value_of, inputs)], values)
+        self.graph.overrides[self.graph.nodes[-1]] = kept
+
+    def _as_scope(self) -> "Tracer":
+        """A copy to enclose later traces, which does not keep the first call's arguments."""
+        scope = copy.copy(self)
+        scope._actual, scope._on_variable = {}, None
+        scope._enclosing = self._enclosing and self._enclosing._as_scope()
+        return scope
 
     def evaluate(self, tensor: Tensor) -> Tensor:
         """Computes a traced tensor now, running only the nodes that it depends on.
@@ -132,11 +156,19 @@ class Tracer:
         return f"{name}_{count}" if count else name
 
 
+def _capture_key(tensor: Tensor) -> int:
+    if type(tensor) is EagerTensor and tensor._dtype is dtypes.resource:
+        return id(tensor._value.item())
+    return id(tensor)
+
+
 def replay(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     """Sends a graph's ops to the thread's context and tapes, as if its Python code ran again."""
     tensors = dict(zip(graph.inputs, inputs, strict=True))
     tensors.update({value: literal(array, value.dtype) for value, array in graph.constants.items()})
-    copies = local.state.context is not None
+    context = local.state.context
+    copies = context is not None
+    copied: dict[Value, Value] = {}
     for node in graph.nodes:
         attrs = (
             _own_state(node.attrs) if copies and Effect.RANDOM in node.op.effects else node.attrs
@@ -149,6 +181,10 @@ def replay(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
             # What `set_shape` added is not found again by the shape rule.
             if isinstance(output, TracedTensor) and shapes.compatible(output._shape, value.shape):
                 output._ir.shape = shapes.merge(output._shape, value.shape)
+        if node in graph.overrides:
+            graph.overrides[node].replay(tensors, copied)
+    if graph.overrides and isinstance(context, Tracer):
+        copied.update({value: context.value_of(tensor) for value, tensor in tensors.items()})
     return [tensors[value] for value in graph.outputs]
 
 
