@@ -1,1 +1,14 @@
 """TensorFlow's namespaces."""
+
+from typing import Any
+
+from keenflow.function import stages
+
+
+def _stablehlo(*arguments: Any) -> str:
+    from keenflow.formats.stablehlo.functions import write_function  # Loaded on first use.
+
+    return write_function(*arguments)
+
+
+stages.EXPORTS["stablehlo"] = _stablehlo

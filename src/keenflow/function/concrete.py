@@ -13,6 +13,7 @@ from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.function import stages
 from keenflow.function.calls import GraphFunction, arrays_of
 from keenflow.function.compiling import Compiler
 from keenflow.function.guards import MISS, Guard, make_guard
@@ -142,13 +143,19 @@ class ConcreteFunction:
         )
 
     def _compiler_ir(self, leaves: Sequence[Any]) -> Callable[..., str]:
-        arrays = [
-            _example_array(leaf)
-            if isinstance(leaf, TensorSpec)
-            else arrays_of([leaf._identity()])[0]
-            for leaf in leaves
-        ]
-        return lambda stage="graph": self._function.program.compiler_ir(arrays, stage)
+        arguments = [x if isinstance(x, TensorSpec) else x._identity() for x in leaves]
+
+        def at_stage(stage: str = "graph") -> str:
+            stages.check_stage(stage)
+            if stage in stages.EXPORTS:
+                return stages.EXPORTS[stage](self._function, arguments)
+            arrays = [
+                _example_array(x) if isinstance(x, TensorSpec) else arrays_of([x])[0]
+                for x in arguments
+            ]
+            return self._function.program.compiler_ir(arrays, stage)
+
+        return at_stage
 
 
 def refuse_specs(signature: Signature, leaves: Sequence[Any]) -> None:

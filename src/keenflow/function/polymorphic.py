@@ -143,7 +143,12 @@ class Function:
         return self._trace_count
 
     def experimental_get_compiler_ir(self, /, *args: Any, **kwargs: Any) -> Callable[..., str]:
-        """A function from a `stage`, "graph", "llvm" or "asm", to the code for these arguments."""
+        """A function from a `stage` to the code for these arguments.
+
+        The stages are "graph", "llvm", "asm" and "stablehlo".
+        """
+        if self.input_signature is not None and not args and not kwargs:
+            args = tuple(self.input_signature)
         arguments, call_type, leaves = self._describe(args, kwargs)
         return self._find(arguments, call_type, leaves)._compiler_ir(leaves)
 

@@ -83,8 +83,6 @@ class Runner:
         """The graph, or the code that a call on these arrays runs once it is compiled."""
         if stage == "graph":
             return render(self._shown)
-        if stage not in ("llvm", "asm"):
-            raise ValueError(f"Unknown stage {stage!r}: keenflow has 'graph', 'llvm' and 'asm'.")
         found = self._find(patterns.contents(self.graph, arrays), now=True)
         if found is None:
             raise ValueError(

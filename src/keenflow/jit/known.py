@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
 from keenflow.jit.extents import objects
@@ -49,9 +50,10 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 }
 
 
-def _rule(term: Map) -> Callable[..., Any] | None:
-    logic = _LOGIC.get(term.primitive) if term.dtype.is_bool else None
-    return logic or _PRIMITIVES.get(term.primitive)
+def integer_rule(primitive: str, dtype: DType) -> Callable[..., Any] | None:
+    """A primitive that gives `dtype`, on Python or symbolic integers."""
+    logic = _LOGIC.get(primitive) if dtype.is_bool else None
+    return logic or _PRIMITIVES.get(primitive)
 
 
 class KnownIntegers:
@@ -72,7 +74,7 @@ class KnownIntegers:
             return
         if isinstance(term, Input) and term.constant is None:
             return
-        if isinstance(term, Map) and _rule(term) is None:
+        if isinstance(term, Map) and integer_rule(term.primitive, term.dtype) is None:
             return
         depth = max((self._depths.get(arg, _DEEPEST) for arg in term.args), default=0)
         if depth < _DEEPEST:
@@ -118,7 +120,7 @@ class KnownIntegers:
                     flat[position] = value
             return objects(flat, term.shape)
         assert isinstance(term, Map)
-        rule: Any = _rule(term)
+        rule: Any = integer_rule(term.primitive, term.dtype)
         return objects(list(map(rule, *(arg.flat for arg in args))), term.shape)
 
 

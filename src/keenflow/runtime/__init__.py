@@ -32,6 +32,12 @@ from keenflow.runtime.memory import (
 )
 from keenflow.runtime.run_metadata import RunMetadataRecorder
 from keenflow.runtime.serialization import context_from_config, serialize_attrs, set_serialized_attr
+from keenflow.runtime.tracing import (
+    StableHloFunction,
+    TracingContext,
+    default_tracer,
+    set_default_tracer,
+)
 from keenflow.runtime.user_ops import register_op, unregister_op
 
 __all__ = [
@@ -52,7 +58,9 @@ __all__ = [
     "Operation",
     "PlacementPolicy",
     "RunMetadataRecorder",
+    "StableHloFunction",
     "Tape",
+    "TracingContext",
     "abort_collectives",
     "adopt_array",
     "adopt_memory",
@@ -62,6 +70,7 @@ __all__ = [
     "data_pointer",
     "debug_info",
     "default_context",
+    "default_tracer",
     "device_scope",
     "memory_size",
     "monitoring",
@@ -69,6 +78,7 @@ __all__ = [
     "register_op",
     "running",
     "serialize_attrs",
+    "set_default_tracer",
     "set_serialized_attr",
     "unregister_op",
 ]

@@ -1,0 +1,346 @@
+"""The `Builder` whose terms are StableHLO instructions. Equal instructions are made once."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes
+from keenflow.core.dtypes import DType
+from keenflow.core.lowering import Combiner, NotLowered
+from keenflow.core.shapes import Size
+from keenflow.core.tensor import Array
+from keenflow.formats.stablehlo import syntax
+from keenflow.formats.stablehlo.instructions import Instruction
+from keenflow.jit.contraction import identity_of
+from keenflow.jit.extents import Extent, evaluate, keys, objects, same
+from keenflow.jit.known import integer_rule
+
+_COMPARISONS = {"less": "LT", "less_equal": "LE", "equal": "EQ", "not_equal": "NE"}
+_ROUNDING = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "pow": "power",
+    "sqrt": "sqrt",
+    "exp": "exponential",
+    "expm1": "exponential_minus_one",
+    "log": "log",
+    "log1p": "log_plus_one",
+    "tanh": "tanh",
+    "sin": "sine",
+    "cos": "cosine",
+}
+# The primitives that StableHLO knows by another name.
+_NAMES = _ROUNDING | {
+    "rem": "remainder",
+    "neg": "negate",
+    "max": "maximum",
+    "min": "minimum",
+    "round": "round_nearest_even",
+}
+_BITS = {2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
+
+
+def _primitive(name: str) -> Callable[..., Instruction]:
+    return lambda builder, *operands: builder.apply(name, *operands)
+
+
+def _is_fixed(*size_lists: Sequence[Size]) -> bool:
+    return not any(isinstance(size, Extent) for sizes in size_lists for size in sizes)
+
+
+def _broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
+    """A shape rule has accepted these, so an unknown size need not be compared with 1."""
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return [next((size for size in column if not same(size, 1)), 1) for column in columns][::-1]
+
+
+def _fold(rule: Callable[..., Any], array: Array, axes: Sequence[int], identity: Any) -> Array:
+    rows = np.moveaxis(array, axes, range(-len(axes), 0))
+    kept = rows.shape[: array.ndim - len(axes)]
+    parts = (list(rows[(*at, ...)].flat) or [identity] for at in np.ndindex(kept))
+    return objects([functools.reduce(rule, part) for part in parts], kept)
+
+
+class HloBuilder:
+    """`symbols` has an int64 scalar for each unknown size. A subclass adds variables.
+
+    `roundings` counts how often the terms so far round a float.
+    """
+
+    def __init__(self) -> None:
+        self.symbols: list[Instruction] = []
+        self.roundings = 0
+        self._made: dict[Any, Instruction] = {}
+
+    def emit(self, template: str, dtype: DType, shape: Sequence[Size], *args: Any) -> Instruction:
+        if dtype not in syntax.ELEMENT_TYPES:
+            raise NotLowered
+        identity = (template, dtype.name, keys(shape), args)
+        if identity not in self._made:
+            made = self._made[identity] = self.parameter(dtype, shape, *args)
+            made.template = f"stablehlo.{template}"
+        return self._made[identity]
+
+    def parameter(self, dtype: DType, shape: Sequence[Size], *args: Any) -> Instruction:
+        builder: Any = self
+        sizes = [size if isinstance(size, Extent) else int(size) for size in shape]
+        return Instruction(builder, dtype, sizes, *args)
+
+    # Values
+
+    def constant(self, array: Array, dtype: DType) -> Instruction:
+        if dtype not in syntax.ELEMENT_TYPES:
+            raise NotLowered
+        term = self.emit(f"constant {syntax.dense(array, dtype)} : {{type}}", dtype, array.shape)
+        term.constant = array
+        return term.follows(lambda: array.astype(object))
+
+    def literal(self, values: Any, dtype: DType) -> Instruction:
+        if isinstance(values, Extent):
+            size = self.cast(evaluate(values.terms, self.symbols), dtype)
+            return size.follows(lambda: objects([values], ()))
+        if isinstance(values, list | tuple) and not _is_fixed(values):
+            return self.concat([self.reshape(self.literal(x, dtype), (1,)) for x in values], 0)
+        with np.errstate(all="ignore"):
+            return self.constant(np.asarray(values).astype(dtype._numpy), dtype)
+
+    def _sizes(self, sizes: Sequence[Size]) -> Instruction:
+        return self.literal(list(sizes), dtypes.int64)
+
+    def iota(self, shape: Sequence[Size], axis: int, dtype: DType) -> Instruction:
+        axis %= len(shape)
+        counting = dtype if dtype in dtypes.INDICES else dtypes.int64
+        if _is_fixed(shape):
+            ramp = self.emit(f"iota dim = {axis} : {{type}}", counting, shape)
+            ramp.follows(lambda: np.indices(shape)[axis])
+        else:
+            template = f"dynamic_iota {{0}}, dim = {axis} : {{signature}}"
+            ramp = self.emit(template, counting, shape, self._sizes(shape))
+        return self.cast(ramp, dtype)
+
+    def ints(self, x: Instruction) -> list[Size]:
+        elements = x.elements()
+        if elements is None:
+            raise NotLowered("it takes sizes or axes that depend on data")
+        return list(elements.flat)
+
+    def check(self, condition: Instruction) -> None:
+        """StableHLO has no errors at run time: where a condition fails, a result is unspecified."""
+
+    # Elementwise
+
+    def apply(self, primitive: str, *operands: Any) -> Instruction:
+        values = operands[1:] if primitive == "select" else operands
+        dtype = next(x.dtype for x in values if isinstance(x, Instruction))
+        neutral = {"add": 0, "mul": 1}.get(primitive) if dtype.is_integer else None
+        for number, other in zip(operands, operands[::-1], strict=True):
+            if type(number) is int and number == neutral:
+                return other
+        args = [x if isinstance(x, Instruction) else self.literal(x, dtype) for x in operands]
+        shape = _broadcast_shape(*(arg.shape for arg in args))
+        args = [self.broadcast(arg, shape) for arg in args]
+        listed = ", ".join(f"{{{place}}}" for place in range(len(args)))
+        self.roundings += primitive in _ROUNDING
+        if primitive in _COMPARISONS:
+            template = f"compare {_COMPARISONS[primitive]}, {listed} : {{signature}}"
+            dtype = dtypes.bool
+        else:
+            types = "{signature}" if primitive == "select" else "{type}"
+            template = f"{_NAMES.get(primitive, primitive)} {listed} : {types}"
+        return self._elementwise(primitive, template, dtype, *args)
+
+    def _elementwise(self, primitive: str, template: str, dtype: DType, *args: Any) -> Instruction:
+        term = self.emit(template, dtype, args[0].shape, *args)
+        rule = integer_rule(primitive, dtype)
+        if rule is None:
+            return term
+        return term.follows(
+            lambda *known: objects(list(map(rule, *(x.flat for x in known))), term.shape), *args
+        )
+
+    def cast(self, x: Instruction, dtype: DType) -> Instruction:
+        if x.dtype is dtype:
+            return x
+        if dtype.is_bool:
+            return self.not_equal(x, 0)
+        if x.dtype.is_floating and dtype.is_integer:
+            return self._truncate(x if x.dtype.size > 2 else self.cast(x, dtypes.float32), dtype)
+        return self._convert(x, dtype)
+
+    def _convert(self, x: Any, dtype: DType) -> Instruction:
+        return self._elementwise("cast", "convert {0} : {signature}", dtype, x)
+
+    def _truncate(self, x: Any, dtype: DType) -> Instruction:
+        """StableHLO leaves a float out of range open, so this spells out what x86 gives."""
+        if dtype.size < 4 or dtype is dtypes.uint32:
+            wider = dtypes.int32 if dtype.size < 4 else dtypes.int64
+            return self._convert(self._truncate(x, wider), dtype)
+        limit = 2 ** (8 * dtype.size - 1)
+        if dtype is dtypes.uint64:
+            high = x >= limit
+            low = self._convert(
+                self._truncate(self.select(high, x - limit, x), dtypes.int64), dtype
+            )
+            return self.select(high, low ^ limit, low)
+        return self.select(self.abs(x) < float(limit), self._convert(x, dtype), -limit)
+
+    def abs(self, x: Instruction) -> Instruction:
+        return x if x.dtype.is_unsigned else self.apply("abs", x)
+
+    def pow(self, x: Any, y: Any) -> Instruction:
+        dtype = (x if isinstance(x, Instruction) else y).dtype
+        exponents = y.constant if isinstance(y, Instruction) else y
+        if dtype.is_floating or (exponents is not None and np.all(exponents < 64)):
+            return self.apply("pow", x, y)
+        # XLA's integer `power` reads only six bits of the exponent, so square and multiply.
+        base, rest = (v if isinstance(v, Instruction) else self.literal(v, dtype) for v in (x, y))
+        total: Any = 1
+        for _ in range(8 * dtype.size):
+            total = self.select(self.equal(rest & 1, 0), total, base * total)
+            base, rest = base * base, rest / 2
+        return total
+
+    def copysign(self, magnitude: Any, sign: Any) -> Instruction:
+        dtype = (magnitude if isinstance(magnitude, Instruction) else sign).dtype
+        template, top = "bitcast_convert {0} : {signature}", 1 << (8 * dtype.size - 1)
+        terms = (x if type(x) is Instruction else self.literal(x, dtype) for x in (magnitude, sign))
+        size_bits, sign_bits = (self.emit(template, _BITS[dtype.size], x.shape, x) for x in terms)
+        joined = (size_bits & (top - 1)) | (sign_bits & top)
+        return self.emit(template, dtype, joined.shape, joined)
+
+    select, equal, not_equal = _primitive("select"), _primitive("equal"), _primitive("not_equal")
+    maximum, minimum, rem = _primitive("max"), _primitive("min"), _primitive("rem")
+    sqrt = _primitive("sqrt")
+    exp, expm1, tanh = _primitive("exp"), _primitive("expm1"), _primitive("tanh")
+    log, log1p = _primitive("log"), _primitive("log1p")
+    sin, cos = _primitive("sin"), _primitive("cos")
+    floor, ceil, round = _primitive("floor"), _primitive("ceil"), _primitive("round")
+
+    # Reduction and contraction
+
+    def reduce(
+        self, combiner: Combiner, x: Instruction, axes: Sequence[int], keep_dims: bool = False
+    ) -> Instruction:
+        if not axes:
+            return x
+        axes, identity = sorted(axes), identity_of(combiner, x.dtype)
+        self.roundings += 2 * (combiner in _ROUNDING)
+        template = (
+            f"reduce({{0}} init: {{1}}) applies stablehlo.{_NAMES[combiner]} "
+            f"across dimensions = {syntax.integers(axes)} : {{signature}}"
+        )
+        kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
+        result = self.emit(template, x.dtype, kept, x, self.literal(identity, x.dtype))
+        rule: Any = integer_rule(combiner, x.dtype)
+        result.follows(lambda known: _fold(rule, known, axes, identity), x)
+        with_ones = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+        return self.reshape(result, with_ones) if keep_dims else result
+
+    def matmul(self, a: Instruction, b: Instruction) -> Instruction:
+        batch = _broadcast_shape(a.shape[:-2], b.shape[:-2])
+        a, b = (self.broadcast(x, (*batch, *x.shape[-2:])) for x in (a, b))
+        count, axes = len(batch), syntax.integers(range(len(batch)))
+        template = (
+            f"dot_general {{0}}, {{1}}, {f'batching_dims = {axes} x {axes}, ' if batch else ''}"
+            f"contracting_dims = [{count + 1}] x [{count}], precision = [HIGHEST, HIGHEST] "
+            ": {signature}"
+        )
+        return self.emit(template, a.dtype, (*batch, a.shape[-2], b.shape[-1]), a, b)
+
+    # Movement
+
+    def reshape(self, x: Instruction, shape: Sequence[Size]) -> Instruction:
+        if keys(shape) == keys(x.shape):
+            return x
+        if _is_fixed(shape):
+            result = self.emit("reshape {0} : {signature}", x.dtype, shape, x)
+            return result.follows(lambda known: known, x)
+        template = "dynamic_reshape {0}, {1} : {signature}"
+        return self.emit(template, x.dtype, shape, x, self._sizes(shape))
+
+    def transpose(self, x: Instruction, permutation: Sequence[int]) -> Instruction:
+        template = f"transpose {{0}}, dims = {syntax.integers(permutation)} : {{signature}}"
+        result = self.emit(template, x.dtype, [x.shape[axis] for axis in permutation], x)
+        return result.follows(lambda known: known.transpose(permutation), x)
+
+    def broadcast(self, x: Instruction, shape: Sequence[Size]) -> Instruction:
+        if keys(shape) == keys(x.shape):
+            return x
+        added = len(shape) - len(x.shape)
+        axes = f"dims = {syntax.integers(range(added, len(shape)))} : {{signature}}"
+        if _is_fixed(shape):
+            result = self.emit(f"broadcast_in_dim {{0}}, {axes}", x.dtype, shape, x)
+            return result.follows(lambda known: np.broadcast_to(known, shape), x)
+        template = f"dynamic_broadcast_in_dim {{0}}, {{1}}, {axes}"
+        return self.emit(template, x.dtype, shape, x, self._sizes(shape))
+
+    def concat(self, parts: Sequence[Instruction], axis: int) -> Instruction:
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        listed = "".join(f"{{{place}}}, " for place in range(len(parts)))
+        template = f"concatenate {listed}dim = {axis % len(shape)} : {{signature}}"
+        result = self.emit(template, parts[0].dtype, shape, *parts)
+        return result.follows(lambda *known: np.concatenate(known, axis), *parts)
+
+    def slice(
+        self, x: Instruction, starts: Sequence[Size], sizes: Sequence[Size], steps: Sequence[int]
+    ) -> Instruction:
+        if any(same(size, 0) for size in sizes):
+            return self.broadcast(self.literal(0, x.dtype), sizes)
+        if not sizes:
+            return x
+        lows, ends, strides = _ascending(starts, sizes, steps)
+        if _is_fixed(lows, ends):
+            bounds = list(zip(lows, ends, strides, strict=True))
+            ranges = ", ".join(":".join(map(str, bound)) for bound in bounds)
+            part = self.emit(f"slice {{0}} [{ranges}] : {{signature}}", x.dtype, sizes, x)
+            part.follows(lambda known: known[tuple(itertools.starmap(slice, bounds))], x)
+        else:
+            template = "real_dynamic_slice {0}, {1}, {2}, {3} : {signature}"
+            part = self.emit(template, x.dtype, sizes, x, *map(self._sizes, (lows, ends, strides)))
+        return self._reversed(part, steps)
+
+    def embed(
+        self, x: Instruction, shape: Sequence[Size], starts: Sequence[Size], steps: Sequence[int]
+    ) -> Instruction:
+        zero = self.literal(0, x.dtype)
+        if any(same(size, 0) for size in x.shape):
+            return self.broadcast(zero, shape)
+        if not shape:
+            return x
+        lows, ends, strides = _ascending(starts, x.shape, steps)
+        highs = [size - end for size, end in zip(shape, ends, strict=True)]
+        padding = lows, highs, [stride - 1 for stride in strides]
+        x = self._reversed(x, steps)
+        if _is_fixed(*padding):
+            widths = "low = {}, high = {}, interior = {}".format(*map(syntax.integers, padding))
+            return self.emit(f"pad {{0}}, {{1}}, {widths} : {{signature}}", x.dtype, shape, x, zero)
+        template = "dynamic_pad {0}, {1}, {2}, {3}, {4} : {signature}"
+        return self.emit(template, x.dtype, shape, x, zero, *map(self._sizes, padding))
+
+    def _reversed(self, x: Instruction, steps: Sequence[int]) -> Instruction:
+        axes = tuple(axis for axis, step in enumerate(steps) if step < 0)
+        if not axes:
+            return x
+        template = f"reverse {{0}}, dims = {syntax.integers(axes)} : {{type}}"
+        return self.emit(template, x.dtype, x.shape, x).follows(lambda k: np.flip(k, axes), x)
+
+
+def _ascending(
+    starts: Sequence[Size], sizes: Sequence[Size], steps: Sequence[int]
+) -> tuple[list[Size], list[Size], list[int]]:
+    """The first index, the end and the stride of the same elements in rising order."""
+    lows, ends, strides = [], [], []
+    for start, size, step in zip(starts, sizes, map(int, steps), strict=True):
+        # Of an unknown size, the comparison makes the module assert that there is an element.
+        stride = abs(step) if abs(step) > 1 and size > 0 and not same(size, 1) else 1
+        span = (size - 1) * stride
+        lows.append(start - span if step < 0 else start)
+        ends.append(lows[-1] + span + 1)
+        strides.append(stride)
+    return lows, ends, strides

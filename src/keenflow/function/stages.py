@@ -1,0 +1,18 @@
+"""The stages of `experimental_get_compiler_ir`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keenflow.function.calls import GraphFunction
+
+# The steps from a trace to this machine's code.
+NATIVE = ("graph", "llvm", "asm")
+# Formats that a higher layer writes. Each takes a function and its flat arguments, which are
+# tensors, handles or `TensorSpec`s.
+EXPORTS: dict[str, Callable[[GraphFunction, Sequence[Any]], str]] = {}
+
+
+def check_stage(stage: str) -> None:
+    known = [*NATIVE, *EXPORTS]
+    if stage not in known:
+        raise ValueError(f"Unknown stage {stage!r}: keenflow has {', '.join(map(repr, known))}.")
