@@ -24,7 +24,7 @@ SIZED_BY_VALUES = {"BroadcastGradientArgs", "Range", "Where"}
 
 
 def is_pure(op):
-    return not op.effects & ~Effect.READ
+    return not op.effects & ~(Effect.READ | Effect.CHECK)
 
 
 def chosen_cases(record):

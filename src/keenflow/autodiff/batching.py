@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, NoReturn
 
+from keenflow.autodiff.overrides import Backward, KeepsOverrides, override
 from keenflow.core import dispatch, dtypes, errors, nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
@@ -18,20 +19,28 @@ from keenflow.core.shapes import Shape
 from keenflow.core.state import changed, local
 from keenflow.core.tensor import Array, Tensor
 from keenflow.core.tensor_shape import TensorShape
-from keenflow.ops import batching, creation, joining, splitting
+from keenflow.ops import batching, creation, joining, reduce, splitting
 from keenflow.ops.batching import Batch, NotBatched, Shared
 
 # Such an op acts once for each row, even if the rows share all its inputs.
 _OF_EACH_ROW = Effect.WRITE | Effect.RANDOM
 
 
+class _Axis:
+    """The batch axis of one call of `vmap`. `size` is an int, or else an int32 scalar tensor."""
+
+    def __init__(self, size: Any, on_loop: Callable[[Op], None] | None) -> None:
+        self.size = size
+        self.on_loop = on_loop
+
+
 class RowTensor(Tensor):
     """Any one row of `_whole`; or, unless `_batched`, all of it, which the rows share."""
 
-    __slots__ = ("_batched", "_owner", "_whole")
+    __slots__ = ("_axis", "_batched", "_whole")
 
-    def __init__(self, owner: "Batching", whole: Tensor, batched: bool) -> None:
-        self._owner = owner
+    def __init__(self, axis: _Axis, whole: Tensor, batched: bool) -> None:
+        self._axis = axis
         self._whole = whole
         self._batched = batched
         self._dtype = whole._dtype
@@ -47,13 +56,20 @@ class RowTensor(Tensor):
         return None if self._batched else self._whole._known
 
     def _alias(self, node: Any) -> "RowTensor":
-        alias = RowTensor(self._owner, self._whole, self._batched)
+        alias = RowTensor(self._axis, self._whole, self._batched)
         alias._node = node
         return alias
 
     @property
     def device(self) -> str:
         return self._whole.device
+
+    @property
+    def numpy(self) -> NoReturn:
+        raise AttributeError(
+            f"{self!r} has no attribute 'numpy'. If a gradient function needs its value, take the "
+            "Jacobian with experimental_use_pfor=False."
+        )
 
     def set_shape(self, shape: Any) -> None:
         whole: Any = self._whole
@@ -88,12 +104,11 @@ class _Operand(NamedTuple):
     held: Shape = None
 
 
-class Batching:
-    """The context of one call of `vmap`. `size` is an int, or else an int32 scalar tensor."""
+class Batching(KeepsOverrides):
+    """The context that hides one axis. Its ops go to the context and tapes of its making."""
 
-    def __init__(self, size: Any, on_loop: Callable[[Op], None] | None) -> None:
-        self._size = size
-        self._on_loop = on_loop
+    def __init__(self, axis: _Axis) -> None:
+        self._axis = axis
         self._enclosing = local.state.context
         self._watcher = local.state.watcher
 
@@ -106,11 +121,13 @@ class Batching:
             if any(batched) or op.effects & _OF_EACH_ROW:
                 rows = [x._shape for x in inputs]
                 found = _output_shapes(op, inputs, attrs)
-                outputs = self._run(Batch(op, wholes, batched, attrs, self._size, rows, found))
+                outputs = self._run(Batch(op, wholes, batched, attrs, self._axis.size, rows, found))
             else:
                 outputs = [*map(Shared, dispatch.execute(op, wholes, attrs))]
         return [
-            RowTensor(self, y.tensor, False) if isinstance(y, Shared) else RowTensor(self, y, True)
+            RowTensor(self._axis, y.tensor, False)
+            if isinstance(y, Shared)
+            else RowTensor(self._axis, y, True)
             for y in outputs
         ]
 
@@ -131,19 +148,33 @@ class Batching:
         whole = self._whole(tensor)
         return whole if self._enclosing is None else self._enclosing.evaluate(whole)
 
+    def keep_override(
+        self, name: str, backward: Backward, inputs: Sequence[Tensor], outputs: Sequence[Any]
+    ) -> None:
+        """Gives the whole batch the gradient of its rows, for the tapes outside."""
+        wholes = [*map(self._whole, inputs)]
+        watcher: Any = self._watcher
+        is_watched = watcher is not None and any(map(watcher.tracks, wholes))
+        if is_watched or isinstance(self._enclosing, KeepsOverrides):
+            of_batch = _batched_backward(self._axis, backward, [*map(self._is_batched, inputs)])
+            with self._outside():
+                results = override(name, of_batch, wholes, [*map(self.stacked, outputs)])
+            for output, result in zip(outputs, results, strict=True):
+                output._whole, output._batched = result, True
+
     def stacked(self, row: Tensor) -> Tensor:
         """All the rows of a tensor of this context, as one of the enclosing context."""
         whole = self._whole(row)
-        return whole if self._is_batched(row) else batching.repeated(whole, self._size)
+        return whole if self._is_batched(row) else batching.repeated(whole, self._axis.size)
 
     def _outside(self) -> AbstractContextManager[None]:
         return changed(context=self._enclosing, watcher=self._watcher)
 
     def _whole(self, x: Tensor) -> Tensor:
-        return x._whole if isinstance(x, RowTensor) and x._owner is self else x
+        return x._whole if isinstance(x, RowTensor) and x._axis is self._axis else x
 
     def _is_batched(self, x: Tensor) -> bool:
-        return isinstance(x, RowTensor) and x._owner is self and x._batched
+        return isinstance(x, RowTensor) and x._axis is self._axis and x._batched
 
     def _run(self, batch: Batch) -> Sequence[Tensor | Shared]:
         try:
@@ -151,22 +182,33 @@ class Batching:
                 raise NotBatched
             results = batch.op.batch(batch)
         except NotBatched:
-            results = None
-        if results is None:
-            if self._on_loop is not None:
-                self._on_loop(batch.op)
+            if self._axis.on_loop is not None:
+                self._axis.on_loop(batch.op)
             outputs = _row_by_row(batch)
         else:
             outputs = [results] if batch.op.single_output else list(results)
         # A rule that computes its sizes may hide from a trace what is known of a row's.
-        count = None if isinstance(self._size, Tensor) else self._size
+        count = None if isinstance(self._axis.size, Tensor) else self._axis.size
         for output, shape in zip(outputs, batch.output_shapes, strict=True):
             y: Any = output
-            if isinstance(y, Shared):
+            if isinstance(output, Shared):
                 y.tensor.set_shape(shape)
             elif shape is not None and y._shape != (count, *shape):
                 y.set_shape((count, *shape))
         return outputs
+
+
+def _batched_backward(axis: _Axis, backward: Backward, batched: Sequence[bool]) -> Backward:
+    """`backward` may refer to rows of the forward pass, so it runs over the same axis."""
+
+    def of_batch(upstream: Sequence[Tensor], reads: Sequence[Tensor]) -> list[Tensor | None]:
+        found = _over(axis, lambda *rows: list(backward(rows, ())), upstream)
+        return [
+            g if g is None or has_rows else reduce.reduce_sum(g, 0)
+            for g, has_rows in zip(found, batched, strict=True)
+        ]
+
+    return of_batch
 
 
 def _output_shapes(op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Shape]:
@@ -223,15 +265,17 @@ def vmap(
 ) -> Any:
     """`function(*row)` for each row of `inputs`, with each tensor of the results stacked.
 
-    What the rows share, `function` takes from its closure. `size` is the first size of every
-    input, and is needed only if there are none. `on_loop` hears of each op that is about to run
+    What the rows share, `function` takes from its closure. `size`, if given, is the first size of
+    every input. `on_loop` hears of each op that is about to run
     row by row, and may refuse by raising.
     """
-    if size is None:
-        size = first_size(inputs[0])
-    context = Batching(size, on_loop)
+    return _over(_Axis(first_size(inputs[0]) if size is None else size, on_loop), function, inputs)
+
+
+def _over(axis: _Axis, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
+    context = Batching(axis)
     with changed(context=context, watcher=None):
-        returned = function(*[RowTensor(context, x, True) for x in inputs])
+        returned = function(*[RowTensor(axis, x, True) for x in inputs])
         rows = [None if y is None else to_tensor(y) for y in nest.flatten(returned)]
     return nest.pack_sequence_as(returned, [y if y is None else context.stacked(y) for y in rows])
 

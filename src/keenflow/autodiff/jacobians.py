@@ -34,8 +34,8 @@ def jacobian(
     )
     for place, (source, rows) in enumerate(zip(flat, found, strict=True)):
         if rows is not None:
-            found[place] = result = reshaped(rows, sizes, sizes_of(rows)[1:])
-            result.set_shape(target.shape.concatenate(source.shape))
+            found[place] = reshaped(rows, sizes, sizes_of(rows)[1:])
+            found[place].set_shape(target.shape.concatenate(source.shape))
     return nest.pack_sequence_as(sources, found)
 
 
@@ -70,7 +70,7 @@ def batch_jacobian(
         # This fails if the first sizes turn out to differ.
         result = reshaped(swapped, sizes, _sizes(source)[1:])
     result.set_shape(target._shape + source._shape[1:])
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def _check_tensor(value: Any, argument: str) -> None:

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from keenflow.autodiff.overrides import Backward, record_override
+from keenflow.autodiff.overrides import Backward, KeepsOverrides, record_override
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Tensor
 from keenflow.graph.ir import Value
@@ -71,6 +71,9 @@ class Override(NamedTuple):
             values = [*map(tracer.value_of, inputs)], [*map(tracer.value_of, results)]
             kept = Override(self.source, *values, (*self.copies, copy))
             tracer.graph.overrides[tracer.graph.nodes[-1]] = kept
+        elif isinstance(tracer, KeepsOverrides):
+            on_replay = functools.partial(self._backward, dict(tensors))
+            tracer.keep_override(self.source.name, on_replay, inputs, results)
         watcher: Any = state.watcher
         if watcher is not None and any(map(watcher.tracks, inputs)):
             backward, captures = self.source.traced
@@ -79,6 +82,12 @@ class Override(NamedTuple):
         else:
             outputs = [result._alias(None) for result in results]
         tensors.update(zip(self.outputs, outputs, strict=True))
+
+    def _backward(
+        self, tensors: Mapping[Value, Tensor], given: Sequence[Tensor], reads: Sequence[Tensor]
+    ) -> Sequence[Tensor | None]:
+        backward, captures = self.source.traced
+        return backward(given, [self._follow(capture, tensors) for capture in captures])
 
     def _follow(self, capture: Tensor, tensors: Mapping[Value, Tensor]) -> Tensor:
         value = self.source.scope.known_value(capture)

@@ -12,7 +12,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Effect, Forward, Op, Operand, not_differentiable
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import batching
+from keenflow.ops import batching, reduce
 from keenflow.ops.indices import require_scalar
 
 NoOp = Op(
@@ -115,4 +115,5 @@ Assert = Op(
     shape=_assert_shape,
     lower=_lower_assert,
     gradient=not_differentiable,
+    batch=lambda batch: batch.run(reduce.reduce_all(batch.stacked(0), 0), *batch.inputs[1:]),
 )
