@@ -34,7 +34,13 @@ def closures(op: Op) -> Callable[[Any], fastpath.Unary]:
     return functools.lru_cache(KEPT)(lambda key: fastpath.unary(op, indices.cached(key)))
 
 
-def declare(name: str, inputs: str, specialize: Callable[[Array], Kernel], **rules: Any) -> Op:
+def declare(
+    name: str,
+    inputs: str,
+    specialize: Callable[[Array], Kernel],
+    output: str = "output",
+    **rules: Any,
+) -> Op:
     """Declares an op that moves its first input as its second, an integer tensor, says."""
 
     def kernel(x: Array, argument: Array) -> Array:
@@ -43,7 +49,7 @@ def declare(name: str, inputs: str, specialize: Callable[[Array], Kernel], **rul
     return Op(
         name,
         inputs,
-        "output: T",
+        f"{output}: T",
         types={"T": dtypes.PLAIN, inputs.rpartition(" ")[2]: dtypes.INDICES},
         kernel=kernel,
         specialize=specialize,

@@ -66,6 +66,7 @@ def _transposition(name: str, specialize: Callable[[Array], Kernel], conjugate: 
         name,
         "x: T, perm: Tperm",
         specialize,
+        output="y",
         shape=_transpose_shape,
         lower=lambda m, x, perm: m.transpose(x, _permutation(m.ints(perm), len(x.shape))),
         saves="perm",
