@@ -45,7 +45,7 @@ def _describe(value, within):
 @functools.cache
 def _is_test_case(filename):
     path = Path(filename).resolve()
-    return path.is_relative_to(_TESTS) and path.parent.name in ("records", "probes")
+    return path.is_relative_to(_TESTS) and path.parent.name in ("records", "probes", "definitions")
 
 
 @functools.cache

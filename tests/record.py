@@ -1,4 +1,4 @@
-"""Records TensorFlow's answers to the op records and the probes.
+"""Records TensorFlow's answers to the op records and the probes, and the FunctionDefs it writes.
 
     python -m tests.record [family or topic ...]
 
@@ -12,6 +12,8 @@ import os
 import sys
 
 from tests import answers, probing
+from tests.formats import recording
+from tests.ops import schemas
 from tests.ops.running import SIGNATURES, Run, differentiable
 from tests.ops.samples import Bad
 from tests.probing import attempt
@@ -71,6 +73,7 @@ def _answer_sample(tf, case, start):
 
 
 def _answer_family(tf, module):
+    schemas.save(tf, module)
     found = {}
     for record in module.RECORDS:
         for case in record.cases():
@@ -92,9 +95,11 @@ def _answer_topic(tf, module):
 
 
 def main(wanted):
+    # Definitions come first, since TensorFlow numbers its functions as it makes them.
+    folders = {"definitions": recording.answer, "records": _answer_family, "probes": _answer_topic}
     jobs = [
         (name, answer)
-        for folder, answer in (("records", _answer_family), ("probes", _answer_topic))
+        for folder, answer in folders.items()
         for name in probing.module_names(folder)
         if not wanted or name.rpartition(".")[2] in wanted
     ]

@@ -21,7 +21,9 @@ from keenflow.graph.tracing import Tracer, replay
 from keenflow.ops.movement import Identity
 from keenflow.ops.random_streams import Stream
 
-MOST_OUTPUTS = 100_000
+# A few bytes can state a long list, so one list is limited, and so are all of them together.
+MOST_IN_LIST = 100_000
+MOST_TENSORS = 4_000_000
 
 # The last three say only how TensorFlow is to schedule the call.
 _CALL_ATTRS = ("f", "Tin", "Tout", "config", "config_proto", "executor_type")
@@ -66,6 +68,7 @@ class _Reader:
     def __init__(self, callees: Mapping[str, Callee]) -> None:
         self._callees = callees
         self._tensors = TensorReader()
+        self._tensor_count = 0
         self._constants: dict[tuple[str, str], Tensor] = {}
 
     def run(self, call: _Call) -> Sequence[Tensor]:
@@ -97,6 +100,9 @@ class _Reader:
                 else:
                     outputs = yield from self._call(node, self._callees[name], inputs, device)
                 made[node.name] = outputs if name is not None else _guarded(node, outputs)
+                self._tensor_count += len(inputs) + sum(map(len, outputs.values()))
+                if self._tensor_count > MOST_TENSORS:
+                    raise invalid(f"The nodes have over {MOST_TENSORS} inputs and outputs")
             node = None
             results = _gather(made, outline.results)
             _check_dtypes("The outputs", results, map(_dtype_of, outline.outputs))
@@ -180,8 +186,8 @@ def _execute(node: Message, inputs: Sequence[Tensor]) -> _Outputs:
                 f"but the inputs make it {known[name]!r}"
             )
     for arg in op.outputs:
-        if arg.length and not arg.is_mixed and not 0 <= known[arg.length] <= MOST_OUTPUTS:
-            raise invalid(f"{arg.length!r} is {known[arg.length]}, not from 0 to {MOST_OUTPUTS}")
+        if arg.length and not arg.is_mixed and not 0 <= known[arg.length] <= MOST_IN_LIST:
+            raise invalid(f"{arg.length!r} is {known[arg.length]}, not from 0 to {MOST_IN_LIST}")
     flat = iter(dispatch.execute(op, inputs, attrs))
     return {arg.name: [next(flat) for _ in schema.member_dtypes(arg, known)] for arg in op.outputs}
 
@@ -195,8 +201,8 @@ def _gather(made: Mapping[str, _Outputs], references: Iterable[Reference]) -> li
         if member is not None and member >= len(members):
             raise invalid(f"{source}:{output} has {len(members)} tensors, so none at {member}")
         tensors += members if member is None else [members[member]]
-        if len(tensors) > MOST_OUTPUTS:
-            raise invalid(f"There are over {MOST_OUTPUTS} inputs")
+        if len(tensors) > MOST_IN_LIST:
+            raise invalid(f"There are over {MOST_IN_LIST} inputs")
     return tensors
 
 

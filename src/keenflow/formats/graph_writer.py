@@ -122,14 +122,18 @@ class _Writer:
             proto.attr["dtype"].type = value.dtype.as_datatype_enum
             proto.attr["value"].tensor.CopyFrom(tensor_proto(array, value.dtype))
             self.references[value] = self._spell(proto.name, "output", 0, 0)
+        custom = {value for kept in graph.overrides.values() for value in kept.outputs}
         for node in graph.nodes:
             device = graph.devices.get(node)
-            self._add_node(node, "" if device is None else device.to_string())
+            proto = self._add_node(node, "" if device is None else device.to_string())
+            # Python cannot be written. The mark keeps a reader from taking the plain gradient.
+            if not custom.isdisjoint(node.outputs):
+                proto.attr["_gradient_op_type"].s = b"CustomGradient"
 
-    def _add_node(self, node: Node, device: str) -> None:
+    def _add_node(self, node: Node, device: str) -> Message:
         op, attrs = node.op, _all_attrs(node)
         name = self.unique(_plain_name(op.name))
-        self._nodes.add(
+        proto = self._nodes.add(
             name=name,
             op=OTHER_NAMES.get((op.name, attrs.get("T")), op.name),  # type: ignore[arg-type]
             input=[self.references[x] for x in node.inputs] + self._order(node, name, device),
@@ -141,6 +145,7 @@ class _Writer:
         ]
         for place, (value, port) in enumerate(zip(node.outputs, ports, strict=True)):
             self.references[value] = self._spell(name, *port, place)
+        return proto
 
     def _order(self, node: Node, name: str, device: str) -> list[str]:
         """The control inputs. No op waits for one that may itself be waiting for another device."""

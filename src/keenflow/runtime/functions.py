@@ -103,6 +103,9 @@ class Function:
 
     @functools.cached_property
     def _content(self) -> object:
+        """A function that a FunctionDef cannot state in full equals only itself."""
+        if isinstance(self._callee, GraphFunction) and self._callee.graph.overrides:
+            return object()
         try:
             return canonical(self.function_def)
         except errors.UnimplementedError:
