@@ -1,13 +1,15 @@
 """`tf.device` and `tf.config`: the settings of the thread's context, under TensorFlow's names."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from keenflow.core import errors
+from keenflow.core.cancellation import CancellationManager
 from keenflow.core.contexts import PlacementPolicy, current_context, device_scope
 from keenflow.core.device_spec import HOST, DeviceSpec
 from keenflow.core.executors import Executor
+from keenflow.core.state import local
 
 
 class PhysicalDevice(NamedTuple):
@@ -140,12 +142,28 @@ def set_synchronous_execution(enable: bool | None) -> None:
 
 @contextmanager
 def async_scope() -> Iterator[None]:
-    """Queues the ops inside. Leaving waits for them, and raises the error of one that failed."""
-    with current_context().executor_scope(Executor(asynchronous=True)) as executor:
+    """Queues the ops inside. Leaving waits for them, and raises the error of one that failed.
+
+    Ctrl-C cancels them. So does any other exception, if one may wait for an op that never came.
+    """
+    context = current_context()
+    executor = context.executor if context.executor.is_async else Executor(asynchronous=True)
+    outer, manager = local.state.cancellation, CancellationManager()
+    linked = nullcontext() if outer is None else outer.on_cancel(manager.cancel)
+    with context.executor_scope(executor), manager.scope(), linked:
         try:
-            yield
-        finally:
+            try:
+                yield
+            except Exception:
+                if executor._may_block():
+                    manager.cancel()
+                executor._take_error()
+                raise
             error = executor._take_error()
+        except BaseException:
+            manager.cancel()
+            executor._take_error()
+            raise
     if error is not None:
         raise errors.again(error)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from keenflow.core.op import all_ops as _all_ops
 from keenflow.runtime._raw import raw_function as _raw_function
-from keenflow.runtime.user_ops import is_users as _is_users
+from keenflow.runtime.user_ops import on_unregister as _on_unregister
 
 _registry = _all_ops()
 
@@ -29,8 +29,8 @@ __all__: Any = _Names()  # noqa: PLE0605
 def __getattr__(name: str) -> Callable[..., Any]:
     if name not in _registry:
         raise AttributeError(f"No op is named {name!r}")
-    function = _raw_function(_registry[name])
-    # A user's op can be withdrawn, so it is looked up each time.
-    if not _is_users(name):
-        globals()[name] = function
-    return function
+    return _raw_function(_registry[name])
+
+
+# A namespace keeps what it has once looked up.
+_on_unregister.append(lambda name: globals().pop(name, None))

@@ -190,14 +190,19 @@ class Context:
     # Steps
 
     def start_step(self) -> None:
-        """Steps nest. The resources made in them, such as stacks, last until the outermost ends."""
+        """Steps nest. The resources made in them, such as stacks, last until the outermost ends.
+
+        Both ends wait for this thread's queued ops, so that each op is in the step that queued it.
+        """
+        self.executor._settle()
         with self._lock:
             self._open_steps += 1
 
     def end_step(self) -> None:
-        # Queued ops belong to the step. An error among them stays with their executor.
-        with self.executor._changed:
-            self.executor._drain()
+        self.executor._settle()
+        self._leave_step()
+
+    def _leave_step(self) -> None:
         with self._lock:
             if not self._open_steps:
                 raise errors.FailedPreconditionError(None, None, "No step has been started")
@@ -210,8 +215,15 @@ class Context:
         self.start_step()
         try:
             yield
+        except BaseException as failure:
+            # A queued op may be waiting for one that the block never came to.
+            if isinstance(failure, Exception) and not self.executor._may_block():
+                self.executor._settle()
+            raise
+        else:
+            self.executor._settle()
         finally:
-            self.end_step()
+            self._leave_step()
 
     def _close_with_step(self, resource: Any) -> None:
         """Outside a step, a resource lasts as long as its handle."""

@@ -40,7 +40,11 @@ def copy_to(context: Context, value: Any, device: Device | CustomDevice) -> Tens
         copy = tensor._alias(None)
     elif isinstance(device, CustomDevice):
         with context._scope(), outside_scopes():
-            copy = device.copy_on(tensor)._alias(None)
+            made = device.copy_on(tensor)
+        if not isinstance(made, EagerTensor) or made._dtype is not tensor._dtype:
+            message = f"copy_on of {device.name} must return a tensor of {tensor._dtype.name}"
+            raise errors.InternalError(None, None, message)
+        copy = made._alias(None)
     elif tensor._dtype is dtypes.resource:
         raise errors.invalid(f"A resource stays on {tensor.device}: it cannot be copied")
     else:

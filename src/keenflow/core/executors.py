@@ -16,9 +16,10 @@ _asynchronous: "weakref.WeakSet[Executor]" = weakref.WeakSet()
 class Task:
     """An op in a queue. It ends with its results or with an error, whatever happens."""
 
-    __slots__ = ("done", "error", "results", "work")
+    __slots__ = ("done", "error", "may_block", "results", "work")
 
-    def __init__(self, work: Callable[[], Sequence[Any]]) -> None:
+    def __init__(self, work: Callable[[], Sequence[Any]], may_block: bool) -> None:
+        self.may_block = may_block
         self.work: Callable[[], Sequence[Any]] | None = work
         self.done = threading.Event()
         self.results: Sequence[Any] = ()
@@ -99,8 +100,18 @@ class Executor:
         """False on the worker itself, where a kernel would wait for ops that are behind it."""
         return self._is_async and threading.current_thread() is not self._worker
 
-    def _submit(self, work: Callable[[], Sequence[Any]]) -> Task:
-        task = Task(work)
+    def _settle(self) -> None:
+        """`wait`, but an error stays with the executor."""
+        with self._changed:
+            self._drain()
+
+    def _may_block(self) -> bool:
+        """Whether an op in the queue may wait for one on another device or thread."""
+        with self._changed:
+            return any(task.may_block for task in self._queue)
+
+    def _submit(self, work: Callable[[], Sequence[Any]], may_block: bool = False) -> Task:
+        task = Task(work, may_block)
         with self._changed:
             self._changed.wait_for(lambda: not 0 < self._limit <= len(self._queue))
             self._raise_error()
@@ -123,6 +134,9 @@ class Executor:
     def _serve(self) -> None:
         while True:
             with self._changed:
+                # Ctrl-C can come between a thread's start and its appointment.
+                if self._worker is not threading.current_thread():
+                    return
                 if not self._changed.wait_for(lambda: self._queue, _IDLE_SECONDS):
                     self._worker = None
                     return

@@ -10,6 +10,7 @@ from keenflow.core import dtypes, errors
 from keenflow.core.contexts import PlacementPolicy
 from keenflow.core.device_tensors import CustomTensor, DeviceTensor, Pending, on_device
 from keenflow.core.devices import Compiled, Device, Kernel
+from keenflow.core.effects import Effect
 from keenflow.core.executors import Executor
 from keenflow.core.kernels import name_op
 from keenflow.core.state import observers
@@ -25,7 +26,9 @@ def launch(
 ) -> list[EagerTensor]:
     """The outputs, which are pending if `executor` queues. No input is on a custom device."""
     if executor._queues():
-        task = executor._submit(functools.partial(_run, kernel, run, inputs))
+        task = executor._submit(
+            functools.partial(_run, kernel, run, inputs), Effect.WAIT in kernel.op.effects
+        )
         pending = [Pending(task, place) for place in range(len(output_devices))]
         return list(map(DeviceTensor, output_devices, pending, kernel.output_dtypes))
     return list(map(on_device, output_devices, _run(kernel, run, inputs), kernel.output_dtypes))

@@ -162,13 +162,14 @@ def _run_custom(call: OpCall, device: CustomDevice, executor: Executor | None) -
     expected = call.output_dtypes
     with outside_scopes():
         if executor is None:
-            outputs = list(device.execute(call))
+            outputs = device.execute(call)
         else:
             with call.context.executor_scope(executor):
-                outputs = list(device.execute(call))
-    if tuple([getattr(output, "_dtype", None) for output in outputs]) != expected:
+                outputs = device.execute(call)
+    is_list = isinstance(outputs, list | tuple)
+    if not is_list or tuple([getattr(output, "_dtype", None) for output in outputs]) != expected:
         names = [dtype.name for dtype in expected]
-        message = f"{device.name} must return tensors of the dtypes {names}, not {outputs!r:.200}"
+        message = f"{device.name} must return a list of tensors of {names}, not {outputs!r:.200}"
         raise name_op(errors.InternalError(None, None, message), call._op)
     # A tape marks the objects that it is given, and the device may have kept or been given these.
     return [output._alias(None) for output in outputs]

@@ -1,7 +1,9 @@
 """The storage of a variable, and the copy-on-write rule that makes every read a snapshot."""
 
 import itertools
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +16,7 @@ from keenflow.core.tensor import Array, EagerTensor, wrap
 
 _ALIGNMENT = 64
 _ranks = itertools.count()
+_live: "set[weakref.ref[Storage]]" = set()
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -51,12 +54,16 @@ class Storage:
         self.version = 0
         self.lock = threading.Lock()
         self.rank = next(_ranks)
+        _live.add(weakref.ref(self, _live.discard))
 
     def current(self) -> Array:
         """The array, without a claim on it: only its shape is safe to use outside the lock."""
         if self.value is None:
             raise errors.FailedPreconditionError(
-                None, None, "The variable has no value: it was never assigned, or was destroyed"
+                None,
+                None,
+                "The variable has no value: it was never assigned, was destroyed, or was being "
+                "written when this process was forked",
             )
         return self.value
 
@@ -106,6 +113,20 @@ class Storage:
             self.shared, self.aligned = False, True
         self.version += 1
         return value
+
+
+def _after_fork() -> None:
+    """A lock that is held belongs to a thread that is gone, and its write may be half done."""
+    for reference in _live.copy():
+        storage = reference()
+        if storage is not None and storage.lock.locked():
+            storage.lock._at_fork_reinit()  # type: ignore[attr-defined]
+            if not storage.shared:
+                storage.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def make_handle(resource: Any) -> EagerTensor:

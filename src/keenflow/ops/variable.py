@@ -217,7 +217,8 @@ class Variable(TensorLike):
             delta = to_tensor(delta, self._dtype)
         state = local.state
         storage = self._storage
-        if state.plain and storage is not None and self._dtype in dtypes.NUMBERS:
+        is_plain = state.plain and type(delta) is EagerTensor
+        if is_plain and storage is not None and self._dtype in dtypes.NUMBERS:
             try:
                 state.run(storage.update, combine, delta._value)
                 return

@@ -99,12 +99,15 @@ def _attribute(op: Op, name: str, kind: str, value: Any) -> Any:
 def _inputs(op: Op, args: Sequence[tuple[str, Arg]], given: Mapping[str, Any]) -> list[Tensor]:
     flat: list[Any] = []
     owners = []
+    lengths: dict[str, int] = {}
     for word, arg in args:
         value = given[word]
         if arg.length is None:
             flat.append(value)
             owners.append(arg)
         elif isinstance(value, list | tuple):
+            if lengths.setdefault(arg.length, len(value)) != len(value):
+                raise ValueError(f"The lists of {op.name} must be equally long, {word!r} included")
             flat += value
             owners += [arg] * len(value)
         else:

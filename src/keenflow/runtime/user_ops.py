@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from keenflow.autodiff.registry import ForwardOp, checked_gradients
 from keenflow.core import attributes, dtypes, errors, schema, shapes
 from keenflow.core.attributes import REQUIRED, Attr
 from keenflow.core.convert import to_tensor
@@ -35,6 +36,7 @@ _KINDS = {
 
 _registered: set[str] = set()
 _lock = threading.Lock()
+on_unregister: list[Callable[[str], object]] = []
 
 
 def register_op(
@@ -98,11 +100,8 @@ def unregister_op(name: str) -> None:
             raise errors.NotFoundError(None, None, f"No op named {name!r} came from register_op")
         _registered.remove(name)
         del REGISTRY[name]
-
-
-def is_users(name: str) -> bool:
-    with _lock:
-        return name in _registered
+        for forget in on_unregister:
+            forget(name)
 
 
 def _arguments(text: str, types: Mapping[str, frozenset[DType]]) -> tuple[schema.Arg, ...]:
@@ -158,21 +157,6 @@ def _check_schema(
             raise invalid(f"The attribute {name!r} is in `types`, so its default must be a dtype")
 
 
-class _Ran:
-    """The op that a gradient is given."""
-
-    def __init__(self, op: Op, forward: Forward) -> None:
-        self.type = op.name
-        self.inputs = list(forward.inputs)
-        self.outputs = [forward.output] if op.single_output else list(forward.output)
-        self._attrs = op.all_attrs([tensor._dtype for tensor in self.inputs], forward.attrs)
-
-    def get_attr(self, name: str) -> Any:
-        if name not in self._attrs:
-            raise ValueError(f"The op {self.type} has no attribute {name!r}")
-        return self._attrs[name]
-
-
 class _Rules:
     """The user's functions in the forms that `Op` takes. Compiled code trusts what these return."""
 
@@ -202,19 +186,10 @@ class _Rules:
         return found[0] if self.op.single_output else found
 
     def gradient(self, forward: Forward, upstream: Any, needs: Sequence[bool]) -> list[Any]:
-        ran = _Ran(self.op, forward)
+        ran = ForwardOp(self.op, forward, needs)
         seeds = [upstream] if self.op.single_output else upstream
         seeds = [zeros_like(y) if g is None else g for g, y in zip(seeds, ran.outputs, strict=True)]
-        found = self._gradient(ran, *seeds)
-        found = found if isinstance(found, list | tuple) else [found]
-        if len(found) != len(needs):
-            raise ValueError(
-                f"The gradient of {ran.type} gave {len(found)} values for {len(needs)} inputs"
-            )
-        return [
-            to_tensor(g, x._dtype) if needed and g is not None else None
-            for g, x, needed in zip(found, ran.inputs, needs, strict=True)
-        ]
+        return checked_gradients(ran.type, self._gradient(ran, *seeds), ran.inputs)
 
     def _shapes(self, operands: Sequence[Operand], attrs: Mapping[str, Any]) -> list[Shape]:
         wanted = self.op.output_dtypes(tuple([x.dtype for x in operands]), attrs)
@@ -250,7 +225,7 @@ def _own_array(result: Any, dtype: DType) -> Array:
     if dtype is dtypes.string:
         array = np.array(result, object)
         if all(isinstance(x, str | bytes) for x in array.flat):
-            return to_tensor(array, dtype)._value  # type: ignore[attr-defined,no-any-return]
+            return to_tensor(array, dtype)._value  # type: ignore[attr-defined]
     else:
         array = np.asarray(result)
         given = dtypes.from_numpy(array.dtype)
