@@ -29,6 +29,7 @@ from keenflow.core.dtypes import (
     uint16,
     uint32,
     uint64,
+    variant,
 )
 from keenflow.core.dtypes import float16 as half
 from keenflow.core.dtypes import float64 as double
@@ -243,11 +244,12 @@ __all__ = [
     "uint32",
     "uint64",
     "unstack",
+    "variant",
     "where",
     "zeros",
     "zeros_like",
 ]
-__all__ += _on_demand.NAMES
+__all__ += [*_on_demand.NAMES]
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -352,6 +352,14 @@ def test_updating_a_variable_leaves_exported_and_imported_memory_alone(compiled)
     assert not source.any()
 
 
+def test_a_variable_keeps_no_memory_that_is_on_loan():
+    source = np.ones(2, np.float32)
+    made, assigned = tf.Variable(from_dlpack(source)), tf.Variable([0.0, 0.0])
+    assigned.assign(from_dlpack(source)[::-1])
+    source[:] = 5
+    assert made.numpy().tolist() == assigned.numpy().tolist() == [1, 1]
+
+
 def test_a_consumers_write_reaches_no_other_tensor_or_variable():
     tensor = tf.constant([2.0, 3.0])
     first, second = tf.Variable(tensor), tf.Variable(tensor)

@@ -6,6 +6,11 @@ from typing import Any
 # Each module under `keenflow`, and its names. `a=b` exports the module's `b` as `a`.
 _EXPORTS = {
     "devices.parallel": "ParallelDevice",
+    "function.control.conditionals": "case cond switch_case",
+    "function.control.loops": "while_loop",
+    "function.control.maps": "foldl foldr map_fn scan",
+    "function.vectorized": "vectorized_map",
+    "ops.tensor_array": "TensorArray",
 }
 
 NAMES = {

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from keenflow.autodiff.recording import Node, Recording
+from keenflow.core.dtypes import variant
 from keenflow.core.tensor import Tensor
-from keenflow.ops.arithmetic import add
+from keenflow.ops.arithmetic import AddN, add
 
 Step = tuple[Node, Sequence[bool]]
 
@@ -17,7 +18,7 @@ def backpropagate(
     steps = _steps_from(sources, tape)
     gradients: dict[Any, Tensor] = {}
     for node, seed in seeds:
-        gradients[node] = add(gradients[node], seed) if node in gradients else seed
+        gradients[node] = _sum(gradients[node], seed) if node in gradients else seed
     alone = (tape,) if consume else None
     has_rules = tape.has_rules
 
@@ -43,12 +44,17 @@ def backpropagate(
             if gradient is not None and needs[position]:
                 parent = node.parents[position]
                 earlier = gradients.get(parent)
-                gradients[parent] = gradient if earlier is None else add(earlier, gradient)
+                gradients[parent] = gradient if earlier is None else _sum(earlier, gradient)
             position += 1  # noqa: SIM113 (cheaper than enumerate, once per op)
         if node.tapes == alone:
             node.inputs = ()
             node.result = None
     return gradients
+
+
+def _sum(first: Tensor, second: Tensor) -> Tensor:
+    total: Tensor = AddN(first, second) if first._dtype is variant else add(first, second)
+    return total
 
 
 def _steps_from(sources: set[Node], tape: Recording) -> list[Step]:

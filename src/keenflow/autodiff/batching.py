@@ -5,6 +5,7 @@ the enclosing context and tapes, which see whole batches. So batching composes w
 differentiation on either side, and with itself.
 """
 
+import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, NoReturn
@@ -230,9 +231,10 @@ def _output_shapes(op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -
 
 def _row_by_row(batch: Batch) -> list[Tensor]:
     """The fallback for an op without a rule."""
-    if isinstance(batch.size, Tensor):
-        return _in_a_while_loop(batch)
-    op, size = batch.op, batch.size
+    if local.state.context is not None:
+        # A higher layer has the loops, and with them a graph that does not grow with the batch.
+        return list(importlib.import_module("keenflow.function.control.maps").row_by_row(batch))
+    op, size = batch.op, int(batch.size)
     if not size:
         found = op.output_dtypes(tuple([x._dtype for x in batch.inputs]), batch.attrs)
         return [
@@ -248,13 +250,6 @@ def _row_by_row(batch: Batch) -> list[Tensor]:
         for row in range(size)
     ]
     return [joining.Pack(*outputs) for outputs in zip(*rows, strict=True)]
-
-
-def _in_a_while_loop(batch: Batch) -> list[Tensor]:
-    raise NotImplementedError(
-        f"Cannot vectorize {batch.op.name}: it has no batch rule for these inputs, and running it "
-        "row by row for a batch of unknown size needs a while loop, which is not built."
-    )
 
 
 def vmap(

@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 from keenflow.autodiff.backward import backpropagate
 from keenflow.autodiff.recording import Node, Recording, Tapes, node_for, with_tape
 from keenflow.autodiff.registry import NoGradientWrittenError, gradient_of
-from keenflow.core.dtypes import DIFFERENTIABLE, resource
+from keenflow.core.dtypes import DIFFERENTIABLE, resource, variant
 from keenflow.core.op import Op, not_differentiable
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
-from keenflow.ops.creation import ones_like
+from keenflow.ops.creation import ones_like, zeros_like
 
 
 class Underivable(NamedTuple):
@@ -157,6 +157,8 @@ def _stand_in(
     output: Tensor, inputs: Sequence[Tensor], given: Sequence[Tensor | None]
 ) -> Tensor | None:
     """Some upstream gradient for an output. That of a handle is like its variable."""
+    if output._dtype is variant:
+        return zeros_like(output)._alias(None)
     if output._dtype is not resource:
         return ones_like(output)._alias(None) if output._dtype in DIFFERENTIABLE else None
     for x, tangent in zip(inputs, given, strict=True):

@@ -156,7 +156,7 @@ def _from_array(array: Array, dtype: DType | None) -> Tensor:
             raise ValueError(f"Cannot convert a NumPy array of {array.dtype} to a tensor")
     if dtype is dtypes.string:
         return literal(_strings(array.ravel().tolist()).reshape(array.shape), dtype)
-    if dtype is dtypes.resource:
+    if dtype in dtypes.OPAQUE:
         raise _refused(array, dtype)
     if array.dtype.kind == "c" and dtype in dtypes.REALS:
         array = array.real

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Tensor]:
     """Sends an op to the thread's context. `inputs` is flat, and `attrs` is complete."""
+    if op.expand is not None:
+        return op.expand(op, inputs, attrs)
     state = local.state
     if state.plain:
         outputs = _execute_on_host(op, inputs, attrs)

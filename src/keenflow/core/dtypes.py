@@ -22,7 +22,7 @@ class DType:
 
     @property
     def as_numpy_dtype(self) -> Any:
-        return object if self._kind in "sr" else self._numpy.type
+        return object if self._kind in "srv" else self._numpy.type
 
     @property
     def is_floating(self) -> builtins.bool:
@@ -54,12 +54,12 @@ class DType:
 
     @property
     def is_numpy_compatible(self) -> builtins.bool:
-        return self._kind != "r"
+        return self._kind not in "rv"
 
     @property
     def size(self) -> int:
         """The bytes of one element; 0 where that varies."""
-        return 0 if self._kind in "sr" else self._numpy.itemsize
+        return 0 if self._kind in "srv" else self._numpy.itemsize
 
     @property
     def base_dtype(self) -> "DType":
@@ -158,6 +158,7 @@ uint16 = _define("uint16", 17, np.uint16, "u")
 complex128 = _define("complex128", 18, np.complex128, "c")
 float16 = _define("float16", 19, np.float16, "f")
 resource = _define("resource", 20, object, "r")
+variant = _define("variant", 21, object, "v")
 uint32 = _define("uint32", 22, np.uint32, "u")
 uint64 = _define("uint64", 23, np.uint64, "u")
 
@@ -174,8 +175,11 @@ INEXACT = FLOATS | COMPLEX
 REALS = INTEGERS | FLOATS
 NUMBERS = REALS | COMPLEX
 PLAIN = NUMBERS | {bool, string}
-ANY = PLAIN | {resource}
-DIFFERENTIABLE = INEXACT | {resource}
+# Scalars that hold an object: a resource is shared and changes, and a variant is a value.
+OPAQUE = frozenset({resource, variant})
+VALUES = PLAIN | {variant}
+ANY = PLAIN | OPAQUE
+DIFFERENTIABLE = INEXACT | OPAQUE
 
 
 def from_numpy(numpy_dtype: np.dtype[Any]) -> DType | None:

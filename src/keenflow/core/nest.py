@@ -13,6 +13,24 @@ __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pa
 _TYPES_KEPT = 1024
 
 
+class Composite:
+    """A value made of tensors. It is a leaf, unless `expand_composites` asks for those tensors."""
+
+    __slots__ = ()
+
+    def _components(self) -> Sequence[Any]:
+        """Its tensors, in a fixed order. An optional one is None."""
+        raise NotImplementedError
+
+    def _rebuilt(self, components: Sequence[Any], others: Sequence[Any] = ()) -> Any:
+        """One like it, of other tensors, which may as well have come from one of `others`."""
+        raise NotImplementedError
+
+    def _loop_shapes(self) -> Sequence[Any]:
+        """For each component, the shape that it keeps from one turn of a loop to the next."""
+        return [None if x is None else x._shape for x in self._components()]
+
+
 class _Nests(dict[type, bool]):
     """Whether each type is a structure. Asking an abstract base class each time is slow."""
 
@@ -65,12 +83,27 @@ def rebuild(structure: Any, items: list[Any]) -> Any:
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
-    """The leaves, from left to right. There are no composite tensors to expand yet."""
+    """The leaves, from left to right."""
+    if expand_composites:
+        return [part for leaf in flatten(structure) for part in _parts(leaf)]
     if not _NESTS[type(structure)]:
         return [structure]
     leaves: list[Any] = []
     _collect(structure, leaves)
     return leaves
+
+
+def _parts(leaf: Any) -> Sequence[Any]:
+    return leaf._components() if isinstance(leaf, Composite) else (leaf,)
+
+
+def pack_like_all(structures: Sequence[Any], flat: Sequence[Any]) -> Any:
+    """Packs components, of which it is not known which of the equal `structures` they are from."""
+    leaves, start = [], 0
+    for leaf, *others in zip(*map(flatten, structures), strict=True):
+        parts = flat[start : (start := start + len(_parts(leaf)))]
+        leaves.append(leaf._rebuilt(parts, others) if isinstance(leaf, Composite) else parts[0])
+    return pack_sequence_as(structures[0], leaves)
 
 
 def _collect(structure: Any, leaves: list[Any]) -> None:
@@ -85,6 +118,10 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
     """`structure` with its leaves replaced by those of `flat_sequence`."""
     if not _NESTS[type(flat_sequence)]:
         raise TypeError(f"Can only pack a sequence, but got a {type(flat_sequence).__name__}")
+    if expand_composites and len(flat_sequence) == len(flatten(structure, True)):
+        return pack_like_all([structure], list(flat_sequence))
+    if expand_composites:
+        structure = flatten(structure, True)  # For the message below.
     leaves = iter(flat_sequence)
     try:
         packed = _pack(structure, leaves) if _NESTS[type(structure)] else next(leaves)
@@ -118,9 +155,9 @@ def map_structure(
     if not structure:
         raise ValueError("Must provide at least one structure")
     for other in structure[1:]:
-        assert_same_structure(structure[0], other, check_types)
-    results = [func(*leaves) for leaves in zip(*map(flatten, structure), strict=True)]
-    return pack_sequence_as(structure[0], results)
+        assert_same_structure(structure[0], other, check_types, expand_composites)
+    columns = zip(*[flatten(each, expand_composites) for each in structure], strict=True)
+    return pack_sequence_as(structure[0], [func(*leaves) for leaves in columns], expand_composites)
 
 
 def assert_same_structure(
@@ -128,6 +165,10 @@ def assert_same_structure(
 ) -> None:
     """Raises ValueError if the nesting differs, and TypeError if only a container's type does."""
     difference = _difference(nest1, nest2, check_types)
+    if expand_composites and difference is None:
+        for a, b in zip(flatten(nest1), flatten(nest2), strict=True):
+            if (isinstance(a, Composite) or isinstance(b, Composite)) and type(a) is not type(b):
+                difference = ValueError, f"a {type(a).__name__} is not a {type(b).__name__}"
     if difference is not None:
         error_class, reason = difference
         raise error_class(

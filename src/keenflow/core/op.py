@@ -122,6 +122,8 @@ class Op:
     - `tangent`: takes a `Forward` that has every tensor, then a tangent or None for each flat
       input, and returns the outputs' tangents. Without it, forward mode transposes the gradient.
     - `batch`: runs the op on inputs of which some have an extra leading axis.
+    - `expand`: takes the op, its inputs and its attributes, in place of dispatch. It is for control
+      flow, which must see the tapes before it runs.
     - `holds`: for an op that makes a handle, takes the attributes and gives `Operand.held`.
     - `body`: the function that the op calls. Its kernel runs that function on the host. Such an
       op goes straight to `placement`, since traces and tapes see the function's own ops.
@@ -147,6 +149,7 @@ class Op:
         tangent: Callable[..., Any] | None = None,
         batch: Callable[..., Any] | None = None,
         holds: Callable[..., Shape] | None = None,
+        expand: Callable[..., Sequence[Tensor]] | None = None,
         body: Body | None = None,
         listed: bool = True,
     ) -> None:
@@ -169,6 +172,7 @@ class Op:
         self.tangent = tangent
         self.batch = batch
         self.holds = holds
+        self.expand = expand
         self.body = body
         self._saves = saves
         self._saved: dict[tuple[bool, ...], Saved] = {}

@@ -11,6 +11,7 @@ import numpy as np
 
 from keenflow.core import dtypes, errors, shapes
 from keenflow.core.dtypes import DType
+from keenflow.core.loans import unlent
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, EagerTensor, wrap
 
@@ -74,7 +75,9 @@ class Storage:
         return self.current() if value is None else value
 
     def assign(self, value: Array) -> None:
-        """Takes a tensor's array without copying it."""
+        """Takes a tensor's array, without a copy unless an outsider can write to it."""
+        if value.base is not None:
+            value = unlent(value)
         with self.lock:
             self.value = value
             self.shared = True

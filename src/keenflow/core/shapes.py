@@ -75,3 +75,19 @@ def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise invalid(f"Axis {axis} is not in the range [{-rank}, {rank}) for rank {rank}")
     return axis + rank if axis < 0 else axis
+
+
+def covers(general: Shape, shape: Shape) -> bool:
+    """Whether every tensor of `shape` is also one of `general`."""
+    if general is None or shape is None:
+        return general is None
+    return len(general) == len(shape) and all(
+        wanted is None or wanted == size for wanted, size in zip(general, shape, strict=True)
+    )
+
+
+def generalize(a: Shape, b: Shape) -> Shape:
+    """The most specific shape that covers both."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(m if m == n else None for m, n in zip(a, b, strict=True))

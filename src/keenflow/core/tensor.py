@@ -175,14 +175,16 @@ class EagerTensor(Tensor):
 
     def numpy(self) -> Any:
         """A writable copy of the elements; a scalar for rank 0."""
-        if self._dtype is dtypes.resource:
-            raise errors.invalid("A tensor of dtype resource cannot be converted to a NumPy array")
+        if self._dtype in dtypes.OPAQUE:
+            raise errors.invalid(
+                f"A tensor of dtype {self._dtype.name} cannot be converted to a NumPy array"
+            )
         value = self._value
         return value.copy() if value.ndim else value[()]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """A copy; or a read-only view if NumPy forbids one."""
-        if self._dtype is dtypes.resource:
+        if self._dtype in dtypes.OPAQUE:
             self.numpy()
         if copy is not False:
             return np.array(self._value, dtype, order="C")
@@ -260,23 +262,26 @@ class EagerTensor(Tensor):
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (np.asarray(self), self._dtype)
 
+    def _opaque(self) -> str:
+        return "<resource handle>" if self._dtype is dtypes.resource else str(self._value)
+
     def _text(self, show: Callable[[Any], str]) -> str:
         text = show(self.numpy())
         return f"\n{text}" if "\n" in text else text
 
     def __repr__(self) -> str:
-        if self._dtype is dtypes.resource:
-            elements = "value=<resource handle>"
+        if self._dtype in dtypes.OPAQUE:
+            elements = f"value={self._opaque()}"
         else:
             elements = "numpy=" + self._text(repr if self._shape else _scalar_repr)
         return f"<tf.Tensor: shape={self.shape}, dtype={self._dtype.name}, {elements}>"
 
     def __str__(self) -> str:
-        elements = "<resource handle>" if self._dtype is dtypes.resource else self._text(str)
+        elements = self._opaque() if self._dtype in dtypes.OPAQUE else self._text(str)
         return f"tf.Tensor({elements}, shape={self.shape}, dtype={self._dtype.name})"
 
     def __format__(self, spec: str) -> str:
-        return format(str(self) if self._dtype is dtypes.resource else self.numpy(), spec)
+        return format(str(self) if self._dtype in dtypes.OPAQUE else self.numpy(), spec)
 
 
 def _scalar_repr(scalar: Any) -> str:

@@ -4,11 +4,11 @@ import functools
 import weakref
 from typing import Any
 
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, covers, generalize
 from keenflow.function.concrete import GUARDS_KEPT, ConcreteFunction
 from keenflow.function.guards import Guard
 from keenflow.function.layout import Container, Referent, walk, weak_reference
-from keenflow.function.signature import CallType, covers, generalize
+from keenflow.function.signature import CallType
 
 Shapes = tuple[Shape, ...]
 

@@ -119,7 +119,7 @@ class _TapedCall:
 
         self._parameters: list[TracedTensor] = [inputs[place] for place in self._passed]
         self._result_count = len(results)
-        saved = _saved_tensors(tape)
+        saved = saved_tensors(tape)
         at_hand = {x._ir for x in [*self._parameters, *results] if isinstance(x, TracedTensor)}
         outputs = results + [tensor for value, tensor in saved.items() if value not in at_hand]
         tracer.graph.outputs = [tracer.value_of(tensor) for tensor in outputs]
@@ -201,7 +201,7 @@ class _TapedCall:
 _Backward = tuple[GraphFunction, list[int], list[int]]
 
 
-def _saved_tensors(tape: Recording) -> dict[Value, TracedTensor]:
+def saved_tensors(tape: Recording) -> dict[Value, TracedTensor]:
     """The traced tensors that the gradients of a tape's ops may read."""
     kept: list[Any] = []
     for node in filter(None, [record() for record in tape.records]):

@@ -136,22 +136,6 @@ def _shape_of(leaf: Any) -> Shape:
     return shape
 
 
-def covers(general: Shape, shape: Shape) -> bool:
-    """Whether every tensor of `shape` is also one of `general`."""
-    if general is None or shape is None:
-        return general is None
-    return len(general) == len(shape) and all(
-        wanted is None or wanted == size for wanted, size in zip(general, shape, strict=True)
-    )
-
-
-def generalize(a: Shape, b: Shape) -> Shape:
-    """The most specific shape that covers both."""
-    if a is None or b is None or len(a) != len(b):
-        return None
-    return tuple(m if m == n else None for m, n in zip(a, b, strict=True))
-
-
 def _conform(layout: Layout, value: Any, wanted: Sequence[Shape], leaves: list[Any]) -> None:
     if value is OMITTED:
         if not all(isinstance(part, Literal | Referent) for part in walk(layout)):

@@ -20,7 +20,8 @@ def describe_array(array: Array, dtype: DType) -> Value:
     """The value that stands for an array in a graph."""
     if dtype is dtypes.resource:
         return Value(dtype, (), held=array.item().shape)
-    return Value(dtype, array.shape, array if array.size <= SMALL else None)
+    is_followed = array.size <= SMALL and dtype is not dtypes.variant
+    return Value(dtype, array.shape, array if is_followed else None)
 
 
 def complete_value(value: Value) -> Array | None:
@@ -46,7 +47,9 @@ def infer(op: Op, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> list[Val
         outputs[0].held = op.holds(**attrs)
     elif output_dtypes == (dtypes.resource,) and inputs:
         outputs[0].held = inputs[0].held
-    elif not op.effects and dtypes.resource not in output_dtypes and all(map(_is_small, outputs)):
+    elif (
+        not op.effects and dtypes.OPAQUE.isdisjoint(output_dtypes) and all(map(_is_small, outputs))
+    ):
         for output, known in zip(outputs, _follow(op, inputs, attrs, outputs), strict=False):
             output.value = known
     return outputs

@@ -7,7 +7,7 @@ moves an effect. Each makes a new graph with the same inputs, in one sweep over 
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from keenflow.core import shapes
+from keenflow.core import dtypes, shapes
 from keenflow.core.tensor import Array
 from keenflow.graph.inference import complete_value, try_kernel
 from keenflow.graph.ir import Graph, Node, Value
@@ -56,6 +56,8 @@ def _constant_outputs(node: Node, constants: Mapping[Value, Array]) -> list[Arra
     ):
         return known
     if not all(value in constants for value in node.inputs):
+        return None
+    if any(value.dtype is dtypes.variant for value in node.outputs):
         return None
     arrays = [constants[value] for value in node.inputs]
     # A fill or a broadcast is cheaper to compute where it is used than to keep and to load. Left

@@ -111,7 +111,7 @@ class _Stager(TermBuilder):
                 self.held[handle] = source
             return handle
         if source.elements is None:
-            return self.input(slot, source.dtype, source.shape)
+            return self.input(slot, value.dtype, source.shape)
         if source.elements.dtype != object:
             return self.constant(source.elements, source.dtype)
         return self.reshape(self.literal(list(source.elements.flat), source.dtype), source.shape)
@@ -182,6 +182,8 @@ class _Stager(TermBuilder):
         arrays: list[Any] = [term and term.constant for term in map(self.terms.get, node.inputs)]
         if node.op.effects or any(array is None for array in arrays):
             return None
+        if any(value.dtype is dtypes.variant for value in node.outputs):
+            return None
         if not all(isinstance(n, int) and n <= _MOST_FOLDED_ELEMENTS for n in counts):
             return None
         input_dtypes = [value.dtype for value in node.inputs]
@@ -218,8 +220,13 @@ class _Stager(TermBuilder):
             if shape is not None and shapes.is_known(shape):
                 self.terms[value] = self.input(self.slots[value], value.dtype, shape)
         if Effect.WRITE in effects:
-            # The kernel may change a variable's shape; through an unknown handle, any variable's.
-            handles = [self.terms[v] for v in node.inputs if v.dtype is dtypes.resource]
+            # The kernel may change a variable's shape, unless that is declared in full; through
+            # an unknown handle, any variable's.
+            handles = [
+                self.terms[v]
+                for v in node.inputs
+                if v.dtype is dtypes.resource and not shapes.is_known(v.held)
+            ]
             for handle in handles if self.held.keys() >= set(handles) else list(self.held):
                 self.held.pop(handle, None)
 

@@ -213,7 +213,7 @@ AddN = Op(
     "AddN",
     "inputs: N*T",
     "sum: T",
-    types={"T": NUMBERS},
+    types={"T": NUMBERS | {dtypes.variant}},
     kernel=_add_n,
     shape=common_shape,
     lower=lambda m, *terms: functools.reduce(operator.add, terms),

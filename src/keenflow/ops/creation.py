@@ -148,10 +148,12 @@ def _like(name: str, allowed: frozenset[DType], kernel: Any, element: int) -> Op
 
 
 def _zeros_like(x: Array) -> Array:
+    if x.dtype.hasobject and x.size and type(x.flat[0]) is not bytes:
+        return np.array([variant.zeros_like() for variant in x.flat], object).reshape(x.shape)
     return indices.zeros(x.shape, x.dtype) if x.dtype.hasobject else np.zeros(x.shape, x.dtype)
 
 
-ZerosLike = _like("ZerosLike", dtypes.PLAIN, _zeros_like, 0)
+ZerosLike = _like("ZerosLike", dtypes.VALUES, _zeros_like, 0)
 OnesLike = _like("OnesLike", dtypes.NUMBERS | {dtypes.bool}, _ones_like, 1)
 _call_zeros_like = fastpath.unary(ZerosLike)
 _call_ones_like = fastpath.unary(OnesLike)
@@ -237,6 +239,10 @@ def _repeated_like(number: int, call: fastpath.Unary, x: Any, dtype: Any, layout
     x = to_tensor(x)
     dtype = x._dtype if dtype is None else as_dtype(dtype)
     # A known shape spares a trace from computing `x` only to measure it.
-    if local.state.context is not None and shapes.is_known(x._shape):
+    if (
+        local.state.context is not None
+        and shapes.is_known(x._shape)
+        and dtype is not dtypes.variant
+    ):
         return _repeated(number, x._shape, dtype, None)
     return call(x) if dtype is x._dtype else _repeated(number, shape(x), dtype, None)

@@ -152,7 +152,7 @@ Pack: Op = Op(
     "Pack",
     "values: N*T",
     "output: T",
-    types={"T": dtypes.PLAIN},
+    types={"T": dtypes.VALUES},
     attrs={"axis": 0},
     kernel=_pack,
     shape=_pack_shape,

@@ -92,7 +92,7 @@ Unpack: Op = Op(
     "Unpack",
     "value: T",
     "output: num*T",
-    types={"T": dtypes.PLAIN},
+    types={"T": dtypes.VALUES},
     attrs={"num": REQUIRED, "axis": 0},
     kernel=_unpack,
     shape=_unpack_shape,

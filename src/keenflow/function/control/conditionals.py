@@ -1,0 +1,145 @@
+"""`tf.cond`, `tf.case` and `tf.switch_case`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, nest, shapes
+from keenflow.core.convert import to_tensor
+from keenflow.core.state import local
+from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.function.control.regions import Region, close
+from keenflow.function.control.structured import record_case, truth
+from keenflow.ops import arithmetic, cast, checks, comparison, creation
+
+__all__ = ["case", "cond", "switch_case"]
+
+Branch = Callable[[], Any]
+
+
+def cond(
+    pred: Any,
+    true_fn: Branch | None = None,
+    false_fn: Branch | None = None,
+    name: str | None = None,
+) -> Any:
+    """What `true_fn` returns if `pred` holds, and otherwise what `false_fn` does."""
+    if not (callable(true_fn) and callable(false_fn)):
+        raise TypeError("tf.cond needs a callable `true_fn` and a callable `false_fn`.")
+    if local.state.context is None or isinstance(pred, bool | np.bool_):
+        return _unwrapped(true_fn() if truth(pred) else false_fn())
+    return _unwrapped(branch(as_predicate(pred), [false_fn, true_fn], "tf.cond"))
+
+
+def _unwrapped(results: Any) -> Any:
+    """As in TensorFlow, a list or a tuple of one item gives that item."""
+    return results[0] if isinstance(results, list | tuple) and len(results) == 1 else results
+
+
+def as_predicate(pred: Any) -> Tensor:
+    tensor = to_tensor(pred)
+    if shapes.element_count(tensor._shape) not in (1, None):
+        raise ValueError(f"A condition must have one element, but has the shape {tensor.shape}.")
+    if tensor._dtype is dtypes.bool:
+        return tensor
+    return comparison.not_equal(tensor, creation.scalar(0, tensor._dtype))
+
+
+def branch(selector: Tensor, functions: Sequence[Branch], title: str) -> Any:
+    """Traces every function. The results are those of `functions[selector]`, or of the last."""
+    regions = [Region(f"branch_{index}") for index in range(len(functions))]
+    returned: list[Any] = [None] * len(functions)
+    # The true branch of a conditional comes first, as it does in the program.
+    order = range(len(functions))
+    for index in reversed(order) if selector._dtype is dtypes.bool else order:
+        with regions[index].entered():
+            returned[index] = functions[index]()
+    return join_branches(selector, regions, returned, title)
+
+
+def join_branches(
+    selector: Tensor, regions: Sequence[Region], returned: Sequence[Any], title: str
+) -> Any:
+    """The op for regions that have been traced, and what each of them has returned."""
+    for other in returned[1:]:
+        try:
+            nest.assert_same_structure(
+                returned[0], other, check_types=False, expand_composites=True
+            )
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"The branches of {title} must return alike. {error}") from None
+    columns = list(zip(*[nest.flatten(x, expand_composites=True) for x in returned], strict=True))
+    given = [column for column in columns if any(leaf is not None for leaf in column)]
+    if any(leaf is None for column in given for leaf in column):
+        raise ValueError(f"Only some branches of {title} return None in one place: {returned}")
+    for index, region in enumerate(regions):
+        with region.entered():
+            region.returns([_converted(column, index) for column in given])
+    for place, column in enumerate(zip(*[x.graph.outputs for x in regions], strict=True)):
+        if len({value.dtype for value in column}) > 1:
+            found = " and ".join(value.dtype.name for value in column)
+            raise TypeError(f"The branches of {title} give result #{place} the dtypes {found}.")
+    branches, captures = close(*regions)
+    results = iter(record_case(selector, captures, branches))
+    flat = [None if column[0] is None else next(results) for column in columns]
+    return nest.pack_like_all(returned, flat)
+
+
+def _converted(column: Sequence[Any], index: int) -> Tensor:
+    """A Python value takes the dtype of the tensor that another branch returns."""
+    hint = next((leaf._dtype for leaf in column if isinstance(leaf, TensorLike)), None)
+    return to_tensor(column[index], hint=hint)
+
+
+def switch_case(
+    branch_index: Any,
+    branch_fns: Sequence[Any] | Mapping[int, Branch],
+    default: Branch | None = None,
+    name: str = "switch_case",
+) -> Any:
+    """What the function with that index returns; for any other index, `default` or the last."""
+    if not isinstance(branch_index, TensorLike) or not branch_index._dtype.is_integer:
+        raise TypeError(f"`branch_index` must be an integer tensor, not {branch_index!r}.")
+    pairs = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
+    if not pairs:
+        raise ValueError("tf.switch_case needs at least one function in `branch_fns`.")
+    pairs = list(enumerate(pairs)) if all(map(callable, pairs)) else pairs
+    by_index = dict(pairs)
+    if sorted(index for index, _ in pairs) != list(range(len(pairs))):
+        raise ValueError(f"The indices of `branch_fns` must be 0, 1, 2, ..., not {list(by_index)}.")
+    functions = [by_index[index] for index in range(len(pairs))] + ([default] if default else [])
+    if not all(map(callable, functions)):
+        raise TypeError("Every branch of tf.switch_case must be callable.")
+    if local.state.context is None:
+        index = truth(branch_index)
+        return functions[index if 0 <= index < len(functions) else -1]()
+    return branch(cast.cast(branch_index, dtypes.int64), functions, "tf.switch_case")
+
+
+def case(
+    pred_fn_pairs: Sequence[tuple[Any, Branch]],
+    default: Branch | None = None,
+    exclusive: bool = False,
+    strict: bool = False,
+    name: str = "case",
+) -> Any:
+    """What the first function whose predicate holds returns, or else what `default` does."""
+    if not isinstance(pred_fn_pairs, list | tuple):
+        raise TypeError(f"`pred_fn_pairs` must be a list of pairs, not {pred_fn_pairs!r}.")
+    for pred, function in pred_fn_pairs:
+        if not (isinstance(pred, TensorLike) and pred._dtype is dtypes.bool and callable(function)):
+            raise TypeError("Each pair of tf.case must be a bool tensor and a callable.")
+    functions = [function for _, function in pred_fn_pairs] + ([default] if default else [])
+    if not functions:
+        raise ValueError("tf.case needs a pair or a default.")
+    index, holding = to_tensor(len(pred_fn_pairs)), to_tensor(0)
+    for place, (pred, _) in reversed(list(enumerate(pred_fn_pairs))):
+        index = comparison.where(pred, place, index)
+        holding = arithmetic.add(holding, cast.cast(pred, dtypes.int32))
+    if exclusive:
+        checks.Assert(holding <= 1, "More than one condition of an exclusive tf.case holds")
+    if default is None:
+        checks.Assert(holding > 0, "No condition of tf.case holds, and there is no default")
+    results = switch_case(index, functions)
+    return results if strict else _unwrapped(results)

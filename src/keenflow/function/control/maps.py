@@ -1,0 +1,176 @@
+"""Loops over the rows of tensors: `tf.map_fn`, `tf.scan`, `tf.foldl` and `tf.foldr`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keenflow.autodiff import batching
+from keenflow.core import dispatch, dtypes, nest
+from keenflow.core.convert import to_tensor
+from keenflow.core.state import local
+from keenflow.core.tensor import Tensor
+from keenflow.core.tensor_spec import TensorSpec
+from keenflow.function.control.loops import loop
+from keenflow.ops import movement
+from keenflow.ops.batching import Batch
+from keenflow.ops.tensor_array import TensorArray
+
+__all__ = ["foldl", "foldr", "map_fn", "scan"]
+
+
+class _Rows:
+    """The rows of a nest of tensors. They are read from lists, whose gradients stay sparse."""
+
+    def __init__(self, elems: Any) -> None:
+        self._structure = elems
+        self.tensors = [to_tensor(x) for x in nest.flatten(elems)]
+        if not self.tensors or any(x._shape == () for x in self.tensors):
+            raise ValueError(f"`elems` must be tensors of rank 1 or more, but is {elems!r}.")
+        sizes = [batching.first_size(x) for x in self.tensors]
+        known = {size for size in sizes if not isinstance(size, Tensor)}
+        if len(known) > 1:
+            raise ValueError(f"The tensors of `elems` differ in their first size: {sorted(known)}.")
+        self.count: Any = known.pop() if known else sizes[0]
+        self._arrays = [_array(x._dtype, self.count).unstack(x) for x in self.tensors]
+
+    def __getitem__(self, index: Any) -> Any:
+        return nest.pack_sequence_as(self._structure, [array.read(index) for array in self._arrays])
+
+    def fold(self, step: Callable[[Any, Any], Any], state: Any, skip: int, reverse: bool) -> Any:
+        """`state = step(index, state)` for each row but the first `skip`."""
+
+        def turn(pair: Any) -> Any:
+            done, carried = pair
+            return done + 1, step(self.count - 1 - done if reverse else done, carried)
+
+        if local.state.context is not None:
+            return loop(lambda pair: pair[0] < self.count, turn, (skip, state))[1]
+        for done in range(skip, int(self.count)):
+            state = turn((done, state))[1]
+        return state
+
+
+def _array(dtype: Any, size: Any, shape: Any = None, infer_shape: bool = True) -> TensorArray:
+    return TensorArray(
+        dtype, size, clear_after_read=False, infer_shape=infer_shape, element_shape=shape
+    )
+
+
+def _written(arrays: Any, index: Any, values: Any) -> Any:
+    nest.assert_same_structure(arrays, values, check_types=False)
+    pairs = zip(nest.flatten(arrays), nest.flatten(values), strict=True)
+    return nest.pack_sequence_as(arrays, [array.write(index, value) for array, value in pairs])
+
+
+def _finished(results: Any, back_prop: bool) -> Any:
+    return results if back_prop else nest.map_structure(movement.stop_gradient, results)
+
+
+def _check(fn: Any) -> None:
+    if not callable(fn):
+        raise TypeError(f"`fn` must be callable, not {fn!r}.")
+
+
+def map_fn(
+    fn: Callable[[Any], Any],
+    elems: Any,
+    dtype: Any = None,
+    parallel_iterations: int | None = None,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    name: str | None = None,
+    fn_output_signature: Any = None,
+) -> Any:
+    """`fn` of each row of `elems`, stacked. The results are like the rows, or like the signature."""
+    _check(fn)
+    rows = _Rows(elems)
+    signature = dtype if fn_output_signature is None else fn_output_signature
+    if signature is None:
+        signature = nest.pack_sequence_as(elems, [x._dtype for x in rows.tensors])
+
+    def array_for(spec: Any) -> TensorArray:
+        if isinstance(spec, TensorSpec):
+            return _array(spec.dtype, rows.count, spec.shape, infer_shape)
+        return _array(dtypes.as_dtype(spec), rows.count, None, infer_shape)
+
+    arrays = nest.map_structure(array_for, signature)
+    arrays = rows.fold(lambda at, arrays: _written(arrays, at, fn(rows[at])), arrays, 0, False)
+    return _finished(nest.map_structure(TensorArray.stack, arrays), back_prop)
+
+
+def scan(
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Each value that `total = fn(total, row)` takes, stacked."""
+    _check(fn)
+    rows = _Rows(elems)
+    first, skip = _start(rows, initializer, reverse)
+    arrays = nest.map_structure(
+        lambda x: _array(x._dtype, rows.count, x.shape if infer_shape else None, infer_shape), first
+    )
+    if skip:
+        arrays = _written(arrays, rows.count - 1 if reverse else 0, first)
+
+    def step(index: Any, state: Any) -> Any:
+        total = fn(state[0], rows[index])
+        return total, _written(state[1], index, total)
+
+    _, arrays = rows.fold(step, (first, arrays), skip, reverse)
+    return _finished(nest.map_structure(TensorArray.stack, arrays), back_prop)
+
+
+def _start(rows: _Rows, initializer: Any, reverse: bool) -> tuple[Any, int]:
+    if initializer is None:
+        return rows[rows.count - 1 if reverse else 0], 1
+    return nest.map_structure(to_tensor, initializer), 0
+
+
+def _fold(reverse: bool) -> Callable[..., Any]:
+    def fold(
+        fn: Callable[[Any, Any], Any],
+        elems: Any,
+        initializer: Any = None,
+        parallel_iterations: int = 10,
+        back_prop: bool = True,
+        swap_memory: bool = False,
+        name: str | None = None,
+    ) -> Any:
+        """The last value that `total = fn(total, row)` takes."""
+        _check(fn)
+        rows = _Rows(elems)
+        first, skip = _start(rows, initializer, reverse)
+        total = rows.fold(lambda index, total: fn(total, rows[index]), first, skip, reverse)
+        return _finished(total, back_prop)
+
+    return fold
+
+
+foldl = _fold(reverse=False)
+foldr = _fold(reverse=True)
+
+
+def row_by_row(batch: Batch) -> Sequence[Tensor]:
+    """How a trace vectorizes an op that has no batch rule, with a graph that does not grow."""
+    found = batch.op.output_dtypes(tuple([x._dtype for x in batch.inputs]), batch.attrs)
+    arrays = [*map(_array, found, [batch.size] * len(found), batch.output_shapes)]
+    inputs = [
+        _array(x._dtype, batch.size).unstack(x) if batched else x
+        for x, batched in zip(batch.inputs, batch.batched, strict=True)
+    ]
+
+    def turn(pair: Any) -> Any:
+        index, arrays = pair
+        row = [x.read(index) if isinstance(x, TensorArray) else x for x in inputs]
+        return index + 1, _written(
+            arrays, index, list(dispatch.execute(batch.op, row, batch.attrs))
+        )
+
+    return [x.stack() for x in loop(lambda pair: pair[0] < batch.size, turn, (0, arrays))[1]]

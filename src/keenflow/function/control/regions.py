@@ -1,0 +1,88 @@
+"""The branches and loop bodies of control-flow ops: how they are traced, and what they become."""
+
+import copy
+import functools
+import operator
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from keenflow.core.op import Effect
+from keenflow.core.state import local, switch_context
+from keenflow.core.tensor import Tensor, is_literal
+from keenflow.function.compiling import Compiler
+from keenflow.function.program import Program
+from keenflow.graph.ir import Graph, Value
+from keenflow.graph.traced_tensor import TracedTensor
+from keenflow.graph.tracing import Tracer, replay
+
+
+class Subgraph:
+    """A graph whose inputs are those of its op, followed by `literals`."""
+
+    def __init__(self, graph: Graph, literals: Sequence[Any]) -> None:
+        self.graph = graph
+        self.literals = literals
+        self.parameters = graph.inputs[: len(graph.inputs) - len(literals)]
+        effects = {node.op.effects for node in graph.nodes}
+        self.effects: Effect = functools.reduce(operator.or_, effects, Effect.NONE)
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return Program(self.graph, [tensor._value for tensor in self.literals], Compiler(None))
+
+    def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return replay(self.graph, [*inputs, *self.literals])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "program"}
+
+    def __repr__(self) -> str:
+        return f"<{self.graph.name}: {' '.join(node.op.name for node in self.graph.nodes)}>"
+
+
+class Region(Tracer):
+    """A subgraph that is being traced. Parameters may be added at any time.
+
+    `stand_ins` has this graph's tensors for the values of another one, whose gradient it computes.
+    """
+
+    def __init__(self, name: str) -> None:
+        context = local.state.context
+        enclosing = context if isinstance(context, Tracer) else None
+        super().__init__(name, enclosing, enclosing and enclosing._on_variable)
+        self.parameters: list[Value] = []
+        self.stand_ins: dict[Value, Tensor] = {}
+
+    def add(self, like: Value) -> TracedTensor:
+        """A parameter that is described as `like` is."""
+        self.parameters.append(Value(like.dtype, like.shape, like.value, like.held))
+        return self.parameter(self.parameters[-1], self.graph.name)
+
+    def entered(self) -> AbstractContextManager[None]:
+        return switch_context(self)
+
+    def value_of(self, tensor: Tensor) -> Value:
+        if self.stand_ins and isinstance(tensor, TracedTensor):
+            tensor = self.stand_ins.get(tensor._ir, tensor)
+        return super().value_of(tensor)
+
+    def returns(self, tensors: Sequence[Tensor]) -> None:
+        self.graph.outputs = list(map(self.value_of, tensors))
+
+
+def close(*regions: Region) -> tuple[list[Subgraph], list[Tensor]]:
+    """The subgraphs of one op, and what they capture. Each takes that after its parameters."""
+    captured = {id(x): x for region in regions for x in region.captures if not is_literal(x)}
+    # Two tensors may be one handle.
+    shared = list({regions[0].value_of(x): x for x in captured.values()}.values())
+    subgraphs = []
+    for region in regions:
+        literals = list(filter(is_literal, region.captures))
+        inputs = list(map(region.value_of, [*shared, *literals]))
+        graph = copy.copy(region.graph)
+        graph.inputs = [*region.parameters, *inputs]
+        subgraphs.append(Subgraph(graph, literals))
+        for variable in region.variables_read.values():
+            variable._accessed()
+    return subgraphs, shared
