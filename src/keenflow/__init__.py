@@ -3,7 +3,7 @@
 import sys as _sys
 import typing as _typing
 
-from keenflow.api import _namespaces, _on_demand
+from keenflow.api import _namespaces
 from keenflow.api._configuration import device
 from keenflow.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
 from keenflow.autodiff.registry import RegisterGradient, no_gradient
@@ -249,11 +249,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
-__all__ += [*_on_demand.NAMES]
-
-
-def __getattr__(name: str) -> _typing.Any:
-    return _on_demand.load(name)
-
 
 _namespaces.publish(_sys.modules[__name__])

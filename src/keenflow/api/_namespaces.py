@@ -12,6 +12,8 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
 from typing import Any
 
+from keenflow.api import _on_demand
+
 _PACKAGE = "keenflow"
 _API = f"{_PACKAGE}.api"
 # Public namespaces that are layers of their own, and so already have the right name.
@@ -54,14 +56,18 @@ class _Finder:
 
 def _complete(namespace: ModuleType, path: str) -> None:
     title = "tf" + path.removeprefix(_PACKAGE)
-    # A module's own `__getattr__` loads those of its names that are costly to import.
+    # A module's own `__getattr__` makes those of its names that no table can list.
     own = vars(namespace).get("__getattr__")
+    deferred = _on_demand.NAMES.get(path, {})
+    if deferred:
+        vars(namespace)["__all__"] = sorted({*vars(namespace).get("__all__", ()), *deferred})
 
     def missing(name: str) -> Any:
         if name in namespaces_in(path):
             return importlib.import_module(f"{path}.{name}")
-        if own is not None and name in namespace.__all__:
-            member = vars(namespace)[name] = own(name)
+        load = functools.partial(_on_demand.load, path) if name in deferred else own
+        if load is not None and name in namespace.__all__:
+            member = vars(namespace)[name] = load(name)
             _name(member, path, name)
             return member
         message = f"module {path!r} has no attribute {name!r}"

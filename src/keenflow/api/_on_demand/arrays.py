@@ -1,0 +1,3 @@
+"""Indexing, padding, sorting, scatters and segments."""
+
+EXPORTS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Datasets and files."""
+
+EXPORTS: dict[str, str] = {}

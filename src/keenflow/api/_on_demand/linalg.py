@@ -1,0 +1,3 @@
+"""Linear algebra and signals."""
+
+EXPORTS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Elementwise mathematics, statistics and assertions."""
+
+EXPORTS: dict[str, str] = {}

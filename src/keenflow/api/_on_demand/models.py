@@ -1,0 +1,3 @@
+"""Graphs, checkpoints and saved models."""
+
+EXPORTS: dict[str, str] = {}

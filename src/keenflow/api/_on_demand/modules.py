@@ -1,0 +1,3 @@
+"""Modules, test cases and the alias."""
+
+EXPORTS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Convolutions, pooling, normalisation and losses."""
+
+EXPORTS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Random numbers, initializers and images."""
+
+EXPORTS: dict[str, str] = {}

@@ -1,0 +1,5 @@
+"""Devices and strategies."""
+
+EXPORTS: dict[str, str] = {
+    "devices.parallel": "ParallelDevice",
+}

@@ -1,0 +1,3 @@
+"""Strings, and sparse and ragged tensors."""
+
+EXPORTS: dict[str, str] = {}
