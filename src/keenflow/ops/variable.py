@@ -15,9 +15,10 @@ from keenflow.core.op import Op
 from keenflow.core.resources import Storage, make_handle
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local, switch_context
-from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
+from keenflow.core.tensor import Array, EagerTensor, Reference, Tensor, TensorLike
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.ops import resource
+from keenflow.ops.variable_creators import Creatable
 
 __all__ = ["Variable", "VariableAggregation", "VariableSynchronization"]
 
@@ -52,8 +53,10 @@ def _refusal(symbol: str, instead: str) -> Callable[[Any, Any], NoReturn]:
     return refuse
 
 
-class Variable(TensorLike):
+class Variable(TensorLike, metaclass=Creatable):
     """A tensor that can be assigned to. Each read is a snapshot that later writes leave alone."""
+
+    _is_distributed = False
 
     def __init__(
         self,
@@ -94,7 +97,7 @@ class Variable(TensorLike):
             if experimental_enable_variable_lifting is False:
                 raise NotImplementedError("A variable made in a trace is always lifted out of it.")
             context.variable_created(self)
-        value = _initial_tensor(initial_value, None if dtype is None else dtypes.as_dtype(dtype))
+        value = initial_tensor(initial_value, None if dtype is None else dtypes.as_dtype(dtype))
         self._dtype = value._dtype
         self._shape: Shape = value._shape if shape is None else _declared(shape, value._shape)
         self._trainable = bool(trainable)
@@ -129,6 +132,10 @@ class Variable(TensorLike):
     def get_shape(self) -> TensorShape:
         return self.shape
 
+    def set_shape(self, shape: Any) -> None:
+        """Narrows the shape that reads are known to have, and that assignments must have."""
+        self._shape = _as_shape(self.shape.merge_with(shape))
+
     @property
     def name(self) -> str:
         return f"{self._name}:0"
@@ -148,6 +155,21 @@ class Variable(TensorLike):
     @property
     def aggregation(self) -> VariableAggregation:
         return self._aggregation
+
+    @property
+    def initializer(self) -> None:
+        """None: a variable has its value from the moment that it is made."""
+        return None
+
+    @property
+    def initial_value(self) -> NoReturn:
+        raise RuntimeError("A variable does not keep its initial value under eager execution.")
+
+    def is_initialized(self, name: str | None = None) -> Tensor:
+        return to_tensor(True)
+
+    def experimental_ref(self) -> Reference:
+        return self.ref()
 
     def _identity(self) -> Tensor:
         return self._handle
@@ -296,7 +318,7 @@ def _no_assign(tensor: Tensor) -> NoReturn:
 Tensor.assign = property(_no_assign)  # type: ignore[attr-defined]
 
 
-def _initial_tensor(initial_value: Any, dtype: dtypes.DType | None) -> EagerTensor:
+def initial_tensor(initial_value: Any, dtype: dtypes.DType | None) -> EagerTensor:
     """The initial value, computed now even if a function is being traced."""
     context = local.state.context
     if callable(initial_value):
@@ -323,9 +345,13 @@ def _create(value: EagerTensor, shape: Shape) -> Tensor:
     return handle
 
 
+def _as_shape(shape: TensorShape) -> Shape:
+    return None if shape.rank is None else tuple(shape.as_list())
+
+
 def _declared(shape: Any, initial: Shape) -> Shape:
     wanted = TensorShape(shape)
-    declared = None if wanted.rank is None else tuple(wanted.as_list())
+    declared = _as_shape(wanted)
     if not shapes.compatible(declared, initial):
         raise ValueError(
             f"The initial value's shape {TensorShape(initial)} is not compatible with the "

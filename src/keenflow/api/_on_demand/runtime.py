@@ -2,4 +2,5 @@
 
 EXPORTS: dict[str, str] = {
     "devices.parallel": "ParallelDevice",
+    "ops.variable_creators": "variable_creator_scope",
 }
