@@ -11,7 +11,7 @@ import importlib
 import os
 import sys
 
-from tests import answers, probing
+from tests import answers, probing, signatures
 from tests.formats import recording
 from tests.ops import schemas
 from tests.ops.running import SIGNATURES, Run, differentiable
@@ -103,7 +103,7 @@ def main(wanted):
         for name in probing.module_names(folder)
         if not wanted or name.rpartition(".")[2] in wanted
     ]
-    unknown = set(wanted) - {name.rpartition(".")[2] for name, _ in jobs}
+    unknown = set(wanted) - {"signatures"} - {name.rpartition(".")[2] for name, _ in jobs}
     if unknown:
         sys.exit(f"No family or topic is named {', '.join(sorted(unknown))}")
     modules = [(importlib.import_module(name), answer) for name, answer in jobs]
@@ -113,6 +113,8 @@ def main(wanted):
     tf = importlib.import_module("tensorflow")
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.get_logger().setLevel("ERROR")
+    if not wanted or "signatures" in wanted:
+        signatures.save(tf)
     for module, answer in modules:
         print(module.__name__)
         answers.save(module, answer(tf, module))

@@ -36,7 +36,8 @@ from keenflow.core.dtypes import float64 as double
 from keenflow.core.naming import name_scope
 from keenflow.core.tensor import Tensor, is_tensor
 from keenflow.core.tensor_shape import TensorShape
-from keenflow.core.tensor_spec import TensorSpec
+from keenflow.core.tensor_spec import TensorSpec, type_spec_from_value
+from keenflow.core.type_spec import TypeSpec
 from keenflow.core.version import VERSION as __version__
 from keenflow.function.modes import executing_eagerly, init_scope
 from keenflow.function.polymorphic import function
@@ -132,6 +133,7 @@ __all__ = [
     "Tensor",
     "TensorShape",
     "TensorSpec",
+    "TypeSpec",
     "UnconnectedGradients",
     "Variable",
     "VariableAggregation",
@@ -239,6 +241,7 @@ __all__ = [
     "tile",
     "transpose",
     "truediv",
+    "type_spec_from_value",
     "uint8",
     "uint16",
     "uint32",

@@ -17,7 +17,7 @@ from keenflow.api import _on_demand
 _PACKAGE = "keenflow"
 _API = f"{_PACKAGE}.api"
 # Public namespaces that are layers of their own, and so already have the right name.
-_LAYERS = ("autodiff", "runtime")
+_LAYERS = ("autodiff", "distribute", "runtime")
 
 
 def publish(package: ModuleType) -> None:
@@ -31,7 +31,8 @@ def namespaces_in(path: str) -> list[str]:
     """The names of the namespaces directly under a public one, such as `keenflow.config`."""
     folder = os.path.join(os.path.dirname(__file__), *path.split(".")[1:])
     entries = os.listdir(folder) if os.path.isdir(folder) else []
-    names = [entry.removesuffix(".py") for entry in entries if not entry.startswith(("_", "."))]
+    public = [x for x in entries if x == "__internal__" or not x.startswith(("_", "."))]
+    names = [entry.removesuffix(".py") for entry in public]
     return sorted([*names, *(_LAYERS if path == _PACKAGE else ())])
 
 
@@ -59,8 +60,9 @@ def _complete(namespace: ModuleType, path: str) -> None:
     # A module's own `__getattr__` makes those of its names that no table can list.
     own = vars(namespace).get("__getattr__")
     deferred = _on_demand.NAMES.get(path, {})
+    listed = vars(namespace).setdefault("__all__", [])
     if deferred:
-        vars(namespace)["__all__"] = sorted({*vars(namespace).get("__all__", ()), *deferred})
+        vars(namespace)["__all__"] = sorted({*listed, *deferred})
 
     def missing(name: str) -> Any:
         if name in namespaces_in(path):

@@ -167,7 +167,7 @@ class Tapes:
 
     def variable_read(self, variable: Any) -> None:
         for tape in self.tapes:
-            if tape.watches_variables:
+            if tape.watches_variables and variable._trainable:
                 tape.watch_variable(variable)
 
     def record_read(self, op: Op, variable: Any, attrs: Mapping[str, Any], output: Tensor) -> None:

@@ -5,7 +5,7 @@ A mapping is flattened in the order of its sorted keys, and keeps its own order 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
@@ -19,7 +19,7 @@ class Composite:
     __slots__ = ()
 
     def _components(self) -> Sequence[Any]:
-        """Its tensors, in a fixed order. An optional one is None."""
+        """Its tensors or composites, in a fixed order. An optional one is None."""
         raise NotImplementedError
 
     def _rebuilt(self, components: Sequence[Any], others: Sequence[Any] = ()) -> Any:
@@ -27,8 +27,16 @@ class Composite:
         raise NotImplementedError
 
     def _loop_shapes(self) -> Sequence[Any]:
-        """For each component, the shape that it keeps from one turn of a loop to the next."""
-        return [None if x is None else x._shape for x in self._components()]
+        """For each component, the shape that it keeps from turn to turn, and from call to call."""
+        return [getattr(x, "_shape", None) for x in self._components()]
+
+    def _static(self) -> Hashable:
+        """What a trace may rely on besides the components, and so must be keyed by."""
+        return None
+
+    def _fits(self, static: Any) -> bool:
+        """Whether a trace that was made for that `_static` can take this one."""
+        return bool(self._static() == static)
 
 
 class _Nests(dict[type, bool]):
@@ -94,7 +102,7 @@ def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
 
 
 def _parts(leaf: Any) -> Sequence[Any]:
-    return leaf._components() if isinstance(leaf, Composite) else (leaf,)
+    return flatten(list(leaf._components()), True) if isinstance(leaf, Composite) else (leaf,)
 
 
 def pack_like_all(structures: Sequence[Any], flat: Sequence[Any]) -> Any:
@@ -102,7 +110,11 @@ def pack_like_all(structures: Sequence[Any], flat: Sequence[Any]) -> Any:
     leaves, start = [], 0
     for leaf, *others in zip(*map(flatten, structures), strict=True):
         parts = flat[start : (start := start + len(_parts(leaf)))]
-        leaves.append(leaf._rebuilt(parts, others) if isinstance(leaf, Composite) else parts[0])
+        if isinstance(leaf, Composite):
+            components = pack_like_all([list(x._components()) for x in (leaf, *others)], parts)
+            leaves.append(leaf._rebuilt(components, others))
+        else:
+            leaves.append(parts[0])
     return pack_sequence_as(structures[0], leaves)
 
 
@@ -167,7 +179,8 @@ def assert_same_structure(
     difference = _difference(nest1, nest2, check_types)
     if expand_composites and difference is None:
         for a, b in zip(flatten(nest1), flatten(nest2), strict=True):
-            if (isinstance(a, Composite) or isinstance(b, Composite)) and type(a) is not type(b):
+            is_composite = isinstance(a, Composite) or isinstance(b, Composite)
+            if is_composite and value_type(a) is not value_type(b):
                 difference = ValueError, f"a {type(a).__name__} is not a {type(b).__name__}"
     if difference is not None:
         error_class, reason = difference
@@ -175,6 +188,12 @@ def assert_same_structure(
             f"The two structures don't have the same nested structure: {reason}.\n"
             f"First structure: {nest1!r}\nSecond structure: {nest2!r}"
         )
+
+
+def value_type(value: Any) -> type:
+    """The class of a value, or of the values that a spec describes."""
+    kind: type = getattr(value, "value_type", type(value))
+    return kind
 
 
 def _difference(a: Any, b: Any, check_types: bool) -> tuple[type[Exception], str] | None:

@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-from keenflow.core import dtypes
+from keenflow.core import dtypes, nest
+from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_shape import TensorShape
+from keenflow.core.type_spec import TypeSpec
 
 __all__ = ["TensorSpec"]
 
 
-class TensorSpec:
+class TensorSpec(TypeSpec):
     """The tensors of one dtype whose shapes fit `shape`."""
 
     __slots__ = ("__weakref__", "_dtype", "_name", "_shape")
@@ -88,3 +90,14 @@ class TensorSpec:
 
     def __repr__(self) -> str:
         return f"TensorSpec(shape={self._shape}, dtype={self._dtype!r}, name={self._name!r})"
+
+
+def type_spec_from_value(value: Any) -> TypeSpec:
+    """The narrowest spec that describes the value. A composite's is its `_type_spec`."""
+    if isinstance(value, nest.Composite) and hasattr(value, "_type_spec"):
+        spec: TypeSpec = value._type_spec
+        return spec
+    try:
+        return TensorSpec.from_tensor(to_tensor(value))
+    except (TypeError, ValueError):
+        raise TypeError(f"Could not build a TypeSpec for a {type(value).__name__}") from None

@@ -10,14 +10,13 @@ from keenflow.core import debug, dtypes, nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local, switch_context
-from keenflow.core.tensor import Tensor
-from keenflow.core.tensor_shape import TensorShape
-from keenflow.core.tensor_spec import TensorSpec
-from keenflow.function import stages
+from keenflow.core.tensor import EagerTensor, Tensor, is_literal
+from keenflow.core.tensor_spec import TensorSpec, type_spec_from_value
+from keenflow.function import results, stages
 from keenflow.function.calls import GraphFunction, arrays_of
 from keenflow.function.compiling import Compiler
 from keenflow.function.guards import MISS, Guard, make_guard
-from keenflow.function.layout import TensorSlot, VariableSlot, substitute, walk
+from keenflow.function.layout import Describer, Literal, TensorSlot, VariableSlot, substitute, walk
 from keenflow.function.signature import Arguments, CallType, Signature
 from keenflow.graph.ir import Value
 from keenflow.graph.traced_tensor import TracedTensor
@@ -27,6 +26,13 @@ from keenflow.ops.variable import Variable
 GUARDS_KEPT = 8
 # Writing a guard costs several calls, so a trace whose guards do not last gets one only this often.
 _CALLS_PER_LATE_GUARD = 64
+
+
+class UnknownArgument:
+    """Stands in a structured signature for an object that is neither a tensor nor a plain value."""
+
+
+_UNKNOWN = UnknownArgument()
 
 
 class ConcreteFunction:
@@ -53,18 +59,19 @@ class ConcreteFunction:
             for layout, value in zip(call_type.layout.children, arguments.values, strict=True)
         ]
         args, kwargs = Arguments(tuple(values), arguments.keywords).split()
+        self._structured_inputs = nest.map_structure(_input_spec, (args, kwargs))
         with switch_context(tracer):
             returned = python_function(*args, **kwargs)
-            self._results = nest.map_structure(lambda x: _add_output(tracer, x), returned)
+            self._results = results.describe(returned, lambda x: _add_output(tracer, x))
 
         self._signature = signature
+        self._parameters = [x if isinstance(x, Tensor) else x.handle for x in stand_ins]
         self._call_type = call_type
         self._function = GraphFunction(tracer.graph, tracer.captures, compiler)
-        self._flat_results = nest.flatten(self._results)
         read = dict(tracer.variables_read)
         self._leaves_read = [i for i, x in enumerate(stand_ins) if read.pop(id(x), None) is x]
         self._variables_read = list(read.values())
-        self._captures_traced = any(isinstance(x, TracedTensor) for x in tracer.captures)
+        self._captures_traced = not all(isinstance(x, EagerTensor) for x in tracer.captures)
         self._guards: tuple[Guard, ...] = ()
         self._calls = 0
         milliseconds = (time.perf_counter() - started) * 1e3
@@ -89,16 +96,61 @@ class ConcreteFunction:
 
     @property
     def output_dtypes(self) -> Any:
-        return self._map_outputs(lambda value: value.dtype)
+        return nest.map_structure(lambda x: getattr(x, "dtype", None), self.structured_outputs)
 
     @property
     def output_shapes(self) -> Any:
-        return self._map_outputs(lambda value: TensorShape(value.shape))
+        return nest.map_structure(lambda x: getattr(x, "shape", None), self.structured_outputs)
 
     @property
     def structured_outputs(self) -> Any:
+        return self._pack(self.outputs)
+
+    @property
+    def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and the keyword arguments, with a spec in each tensor's place."""
+        return self._structured_inputs
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The graph's parameters, and then a stand-in for each of `captured_inputs`."""
         graph = self._function.graph
-        return self._map_outputs(lambda value: TracedTensor(graph, value, "Identity:0"))
+        captured = zip(graph.inputs[len(self._parameters) :], self._function.captures, strict=True)
+        kept = [value for value, tensor in captured if not is_literal(tensor)]
+        return [*self._parameters, *[TracedTensor(graph, value, "capture:0") for value in kept]]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        graph = self._function.graph
+        return [
+            TracedTensor(graph, value, f"Identity_{place}:0" if place else "Identity:0")
+            for place, value in enumerate(graph.outputs)
+        ]
+
+    @property
+    def captured_inputs(self) -> list[Tensor]:
+        return [tensor for tensor in self._function.captures if not is_literal(tensor)]
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """Those that it captured and uses."""
+        return tuple(self._variables_read)
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self._variables_read if variable.trainable)
+
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        args, kwargs = self._structured_inputs
+        names = self._signature.names(self._call_type.layout)
+        given = zip(names, [*args, *kwargs.values()], strict=True)
+        lines = ["Input Parameters:", *[f"  {name}: {value!r}" for name, value in given]]
+        lines += ["Output Type:", f"  {nest.map_structure(_unnamed_spec, self.structured_outputs)}"]
+        captures = [f"  {type_spec_from_value(tensor)}" for tensor in self.captured_inputs]
+        return "\n".join([*lines, "Captures:", *(captures or ["  None"])])
+
+    def __str__(self) -> str:
+        return f"ConcreteFunction {self.pretty_printed_signature()}"
 
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self._show()}>"
@@ -107,12 +159,8 @@ class ConcreteFunction:
         inputs = self._function.graph.inputs[: len(self._call_type.shapes)]
         return f"{self.name}({', '.join(map(repr, inputs))})"
 
-    def _map_outputs(self, convert: Callable[[Value], Any]) -> Any:
-        return self._pack(list(map(convert, self._function.graph.outputs)))
-
     def _pack(self, outputs: Sequence[Any]) -> Any:
-        flat = [None if place is None else outputs[place] for place in self._flat_results]
-        return nest.pack_sequence_as(self._results, flat)
+        return results.pack(self._results, outputs)
 
     def _call(self, leaves: Sequence[Any]) -> Any:
         refuse_specs(self._signature, leaves)
@@ -132,15 +180,18 @@ class ConcreteFunction:
         taken: Collection[tuple[Shape, ...]] = (),
     ) -> Guard | None:
         """A short path for a call that has just run, once the trace has proved to come back."""
-        state = local.state
-        if not (state.plain and state.watcher is None and self._function.is_plain):
-            return None
-        self._calls += 1
-        if self._calls < 2 or (self._calls > GUARDS_KEPT and self._calls % _CALLS_PER_LATE_GUARD):
+        if not (self._function.is_plain and self._deserves_guard()):
             return None
         return make_guard(
             self._signature, args, kwargs, self._call_type, self._function, self._results, taken
         )
+
+    def _deserves_guard(self) -> bool:
+        state = local.state
+        if not state.plain or state.watcher is not None:
+            return False
+        self._calls += 1
+        return 2 <= self._calls <= GUARDS_KEPT or not self._calls % _CALLS_PER_LATE_GUARD
 
     def _compiler_ir(self, leaves: Sequence[Any]) -> Callable[..., str]:
         arguments = [x if isinstance(x, TensorSpec) else x._identity() for x in leaves]
@@ -167,6 +218,19 @@ def refuse_specs(signature: Signature, leaves: Sequence[Any]) -> None:
             )
 
 
+def _input_spec(leaf: Any) -> Any:
+    if isinstance(leaf, TracedTensor):
+        return TensorSpec.from_tensor(leaf, leaf.name.removesuffix(":0"))
+    if isinstance(leaf, nest.Composite):
+        return getattr(leaf, "_type_spec", None)
+    # Any other object must be free to die, which drops the trace.
+    return leaf if isinstance(Describer().describe(leaf), Literal) else _UNKNOWN
+
+
+def _unnamed_spec(leaf: Any) -> Any:
+    return None if leaf is None else type_spec_from_value(leaf)
+
+
 def _example_array(spec: TensorSpec) -> Any:
     if not spec.shape.is_fully_defined():
         raise ValueError(f"The compiler's IR needs fully known shapes, but got {spec!r}.")
@@ -185,8 +249,9 @@ def _add_parameters(
             if isinstance(slot, TensorSlot):
                 leaf = leaves[place]
                 value = Value(slot.dtype, call_type.shapes[place])
+                given_name = leaf.name if isinstance(leaf, TensorSpec) else None
                 actual = leaf if isinstance(leaf, Tensor) else None
-                stand_ins.append(tracer.parameter(value, name, actual))
+                stand_ins.append(tracer.parameter(value, given_name or name, actual))
             elif isinstance(slot, VariableSlot) and slot.leaf == place:
                 variable: Variable = leaves[place]
                 value = Value(dtypes.resource, (), held=slot.shape)
@@ -196,10 +261,8 @@ def _add_parameters(
     return stand_ins
 
 
-def _add_output(tracer: Tracer, returned: Any) -> int | None:
+def _add_output(tracer: Tracer, returned: Any) -> int:
     """Makes a returned leaf an output of the graph, and gives its place."""
-    if returned is None:
-        return None
     try:
         tensor = to_tensor(returned)
     except (TypeError, ValueError):

@@ -27,6 +27,7 @@ from keenflow.core.shapes import Shape
 from keenflow.core.tensor import EagerTensor
 from keenflow.function.calls import GraphFunction
 from keenflow.function.layout import Container, Layout, Literal, Referent, TensorSlot, VariableSlot
+from keenflow.function.results import CompositeResult
 from keenflow.function.signature import OMITTED, CallType, Signature
 
 MISS: Any = object()
@@ -52,13 +53,14 @@ def make_guard(
     function: GraphFunction,
     results: Any,
     taken: Collection[tuple[Shape, ...]] = (),
+    writer: "_Writer | None" = None,
 ) -> Guard | None:
     """A guard for calls like this one, which has matched `call_type`.
 
     `results` is the returned structure, with the place of an output or None at each leaf.
     `taken` has the shapes that belong to other traces.
     """
-    writer = _Writer(call_type.shapes)
+    writer = writer or _Writer(call_type.shapes)
     arguments = signature.bind(*writer.unpack_call(args, kwargs), omit=True)
     try:
         for layout, given in zip(call_type.layout.children, arguments.values, strict=True):
@@ -177,6 +179,9 @@ class _Writer:
 
     def _check_container(self, layout: Container, name: str, value: Any) -> None:
         count = len(layout.children)
+        if isinstance(value, nest.Composite):
+            self.miss_if(f"{name}._static() != {self.constant(layout.static)}")
+            name, value = self._let(f"{name}._components()"), value._components()
         if layout.keys is None:
             self.miss_if(f"len({name}) != {count}")
             names, items = self._unpack(name, count), list(value)
@@ -216,6 +221,8 @@ class _Writer:
         self._lines.append(f"return {self._build(results, tensors)}")
 
     def _build(self, results: Any, tensors: Sequence[str]) -> str:
+        if type(results) is CompositeResult:
+            return f"{self.constant(results.like._rebuilt)}({self._build(results.parts, tensors)})"
         if not nest.is_nested(results):
             return "None" if results is None else tensors[results]
         if type(results) is dict:

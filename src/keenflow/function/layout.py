@@ -19,7 +19,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Tensor
-from keenflow.core.tensor_shape import TensorShape
+from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.ops.variable import Variable
 
@@ -57,11 +57,15 @@ class Referent(NamedTuple):
 
 
 class Container(NamedTuple):
-    """`keys` are a mapping's keys or a dataclass's fields, and None for a sequence."""
+    """`keys` are a mapping's keys or a dataclass's fields, and None for a sequence.
+
+    A composite is the sequence of its components, and has a `static` part.
+    """
 
     kind: type
     keys: tuple[Any, ...] | None
     children: tuple["Layout", ...]
+    static: Any = None
 
 
 Layout: TypeAlias = TensorSlot | VariableSlot | Literal | Referent | Container
@@ -72,26 +76,48 @@ class Describer:
 
     def __init__(self) -> None:
         self.leaves: list[Any] = []
+        self.shapes: list[Shape] = []
         self._variables: dict[int, int] = {}
 
     def describe(self, value: Any) -> Layout:
         if isinstance(value, Tensor | TensorSpec):
-            self.leaves.append(value)
+            self._add(value)
             return TensorSlot(value.dtype)
         if isinstance(value, Variable):
+            if (key := getattr(value, "_trace_key", None)) is not None:
+                return Referent(type(value), weakref.ref(key))
             leaf = self._variables.setdefault(id(value._handle), len(self.leaves))
             if leaf == len(self.leaves):
-                self.leaves.append(value)
+                self._add(value)
             return variable_slot(value, leaf)
         if isinstance(value, _LITERALS) and not isinstance(value, np.number):
             return _literal(value)
         if isinstance(value, np.ndarray | np.generic):
             return self.describe(to_tensor(value))
+        if isinstance(value, nest.Composite):
+            return self._describe_composite(value)
         opened = open_container(value)
         if opened is None:
             return _opaque(value)
         keys, items = opened
         return Container(type(value), keys, tuple(map(self.describe, items)))
+
+    def _add(self, leaf: Any) -> None:
+        self.leaves.append(leaf)
+        self.shapes.append(shape_of(leaf))
+
+    def _describe_composite(self, value: nest.Composite) -> Container:
+        children = []
+        for part, shape in zip(value._components(), value._loop_shapes(), strict=True):
+            children.append(self.describe(part))
+            if isinstance(part, Tensor):
+                self.shapes[-1] = shape
+        return Container(nest.value_type(value), None, tuple(children), value._static())
+
+
+def shape_of(leaf: Any) -> Shape:
+    shape: Shape = as_shape(leaf.shape) if isinstance(leaf, TensorSpec) else leaf._shape
+    return shape
 
 
 def variable_slot(variable: Variable, leaf: int) -> VariableSlot:
@@ -110,6 +136,8 @@ def open_container(value: Any) -> tuple[tuple[Any, ...] | None, Any] | None:
     kind = type(value)
     if isinstance(value, tuple | list):
         return None, value
+    if isinstance(value, nest.Composite):
+        return None, value._components()
     if isinstance(value, Mapping):
         keys = tuple(nest.sorted_keys(value))
         return keys, [value[key] for key in keys]
@@ -175,6 +203,8 @@ def substitute(layout: Layout, value: Any, tensors: Iterator[Any], leaves: list[
     ]
     if isinstance(value, tuple | list | Mapping):
         return nest.rebuild(value, items)
+    if isinstance(value, nest.Composite):
+        return value._rebuilt(items)
     twin = copy.copy(value)
     for field, item in zip(layout.keys or (), items, strict=True):
         object.__setattr__(twin, field, item)

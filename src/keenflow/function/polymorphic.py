@@ -142,6 +142,9 @@ class Function:
     def experimental_get_tracing_count(self) -> int:
         return self._trace_count
 
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        return "\n\n".join(x.pretty_printed_signature(verbose) for x in self._cache.traces())
+
     def experimental_get_compiler_ir(self, /, *args: Any, **kwargs: Any) -> Callable[..., str]:
         """A function from a `stage` to the code for these arguments.
 
@@ -297,6 +300,9 @@ class BoundFunction:
 
     def experimental_get_tracing_count(self) -> int:
         return self._function.experimental_get_tracing_count()
+
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        return self._function.pretty_printed_concrete_signatures(verbose)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BoundFunction) and self._function is other._function

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from keenflow.core import errors, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor_shape import as_shape
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.core.type_spec import TypeSpec
 from keenflow.function.layout import (
     Container,
     Describer,
@@ -18,6 +18,7 @@ from keenflow.function.layout import (
     TensorSlot,
     VariableSlot,
     open_container,
+    shape_of,
     variable_slot,
     walk,
 )
@@ -119,21 +120,16 @@ def check_input_signature(input_signature: Any) -> None:
     if not isinstance(input_signature, list | tuple):
         raise TypeError(f"input_signature must be a tuple or a list, not {input_signature!r}.")
     for spec in nest.flatten(input_signature):
-        if not isinstance(spec, TensorSpec):
-            raise TypeError(f"input_signature must hold only TensorSpecs, but it has {spec!r}.")
+        if not isinstance(spec, TypeSpec):
+            raise TypeError(f"input_signature must hold only TypeSpecs, but it has {spec!r}.")
 
 
 def describe_call(arguments: Arguments) -> tuple[CallType, list[Any]]:
     """The type of a call, and its leaves."""
     describer = Describer()
     children = tuple(map(describer.describe, arguments.values))
-    leaf_shapes = tuple(map(_shape_of, describer.leaves))
-    return CallType(Container(tuple, arguments.keywords, children), leaf_shapes), describer.leaves
-
-
-def _shape_of(leaf: Any) -> Shape:
-    shape: Shape = as_shape(leaf.shape) if isinstance(leaf, TensorSpec) else leaf._shape
-    return shape
+    layout = Container(tuple, arguments.keywords, children)
+    return CallType(layout, tuple(describer.shapes)), describer.leaves
 
 
 def _conform(layout: Layout, value: Any, wanted: Sequence[Shape], leaves: list[Any]) -> None:
@@ -144,10 +140,10 @@ def _conform(layout: Layout, value: Any, wanted: Sequence[Shape], leaves: list[A
         leaf = value if isinstance(value, TensorSpec) else to_tensor(value, layout.dtype)
         shape = wanted[len(leaves)]
         # A traced tensor's unknown sizes get the benefit of the doubt.
-        if leaf.dtype is not layout.dtype or not shapes.compatible(shape, _shape_of(leaf)):
+        if leaf.dtype is not layout.dtype or not shapes.compatible(shape, shape_of(leaf)):
             raise TypeError(
                 f"expected {layout.dtype.name}{shapes.show(shape)}, but got "
-                f"{leaf.dtype.name}{shapes.show(_shape_of(leaf))}"
+                f"{leaf.dtype.name}{shapes.show(shape_of(leaf))}"
             )
         leaves.append(leaf)
     elif isinstance(layout, VariableSlot):
@@ -162,10 +158,12 @@ def _conform(layout: Layout, value: Any, wanted: Sequence[Shape], leaves: list[A
             raise TypeError("it was traced as the same variable as an earlier argument")
     elif isinstance(layout, Container):
         opened = open_container(value)
+        kind = nest.value_type(value) if isinstance(value, TypeSpec) else type(value)
         both_mappings = isinstance(value, Mapping) and issubclass(layout.kind, Mapping)
         if (
             opened is None
-            or not (both_mappings or isinstance(value, layout.kind))
+            or not (both_mappings or issubclass(kind, layout.kind))
+            or (isinstance(value, nest.Composite) and not value._fits(layout.static))
             or (opened[0], len(opened[1])) != (layout.keys, len(layout.children))
         ):
             holding = f"{len(layout.children)} items" if layout.keys is None else list(layout.keys)
