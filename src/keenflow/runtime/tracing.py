@@ -163,6 +163,7 @@ class TracingContext:
 
     def _values(self, tensors: Any) -> list[Value]:
         values = []
+        tensor: Any
         for tensor in [tensors] if isinstance(tensors, TensorLike) else tensors:
             if not isinstance(tensor, TensorLike):
                 with self:

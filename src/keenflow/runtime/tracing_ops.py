@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any, NoReturn, Self
 
 from keenflow.core import errors
-from keenflow.core.device_spec import ANYWHERE
 from keenflow.core.op import Op
 from keenflow.core.operation import Operation
 from keenflow.core.state import changed
@@ -97,10 +96,12 @@ class NamingTracer(Tracer):
 class TracedOperation(Operation):
     """Takes its type, then at most one name for its node. Both are fixed from then on."""
 
+    _context: Any
+
     def __init__(self, context: Any, name: str | None, device: str) -> None:
         self._node_name: str | None = None
         self._type: Op | None = None
-        self._context, self._inputs, self._device = context, [], ANYWHERE
+        self._context, self._inputs, self._attrs = context, [], {}
         self.set_device(device)
         if name is not None:
             self.reset(name)

@@ -12,8 +12,8 @@ from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, NotLowered
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
-from keenflow.formats.stablehlo import syntax
-from keenflow.formats.stablehlo.instructions import Instruction
+from keenflow.formats.stablehlo import formulas, syntax, windows
+from keenflow.formats.stablehlo.instructions import Instruction, is_fixed
 from keenflow.jit.contraction import identity_of
 from keenflow.jit.extents import Extent, evaluate, keys, objects, same
 from keenflow.jit.known import integer_rule
@@ -42,15 +42,10 @@ _NAMES = _ROUNDING | {
     "min": "minimum",
     "round": "round_nearest_even",
 }
-_BITS = {2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
 
 
 def _primitive(name: str) -> Callable[..., Instruction]:
     return lambda builder, *operands: builder.apply(name, *operands)
-
-
-def _is_fixed(*size_lists: Sequence[Size]) -> bool:
-    return not any(isinstance(size, Extent) for sizes in size_lists for size in sizes)
 
 
 def _broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
@@ -104,23 +99,23 @@ class HloBuilder:
         if isinstance(values, Extent):
             size = self.cast(evaluate(values.terms, self.symbols), dtype)
             return size.follows(lambda: objects([values], ()))
-        if isinstance(values, list | tuple) and not _is_fixed(values):
+        if isinstance(values, list | tuple) and not is_fixed(values):
             return self.concat([self.reshape(self.literal(x, dtype), (1,)) for x in values], 0)
         with np.errstate(all="ignore"):
             return self.constant(np.asarray(values).astype(dtype._numpy), dtype)
 
-    def _sizes(self, sizes: Sequence[Size]) -> Instruction:
+    def sizes(self, sizes: Sequence[Size]) -> Instruction:
         return self.literal(list(sizes), dtypes.int64)
 
     def iota(self, shape: Sequence[Size], axis: int, dtype: DType) -> Instruction:
         axis %= len(shape)
         counting = dtype if dtype in dtypes.INDICES else dtypes.int64
-        if _is_fixed(shape):
+        if is_fixed(shape):
             ramp = self.emit(f"iota dim = {axis} : {{type}}", counting, shape)
             ramp.follows(lambda: np.indices(shape)[axis])
         else:
             template = f"dynamic_iota {{0}}, dim = {axis} : {{signature}}"
-            ramp = self.emit(template, counting, shape, self._sizes(shape))
+            ramp = self.emit(template, counting, shape, self.sizes(shape))
         return self.cast(ramp, dtype)
 
     def ints(self, x: Instruction) -> list[Size]:
@@ -169,53 +164,20 @@ class HloBuilder:
         if dtype.is_bool:
             return self.not_equal(x, 0)
         if x.dtype.is_floating and dtype.is_integer:
-            return self._truncate(x if x.dtype.size > 2 else self.cast(x, dtypes.float32), dtype)
-        return self._convert(x, dtype)
-
-    def _convert(self, x: Any, dtype: DType) -> Instruction:
-        return self._elementwise("cast", "convert {0} : {signature}", dtype, x)
-
-    def _truncate(self, x: Any, dtype: DType) -> Instruction:
-        """StableHLO leaves a float out of range open, so this spells out what x86 gives."""
-        if dtype.size < 4 or dtype is dtypes.uint32:
-            wider = dtypes.int32 if dtype.size < 4 else dtypes.int64
-            return self._convert(self._truncate(x, wider), dtype)
-        limit = 2 ** (8 * dtype.size - 1)
-        if dtype is dtypes.uint64:
-            high = x >= limit
-            low = self._convert(
-                self._truncate(self.select(high, x - limit, x), dtypes.int64), dtype
+            return formulas.truncate(
+                self, x if x.dtype.size > 2 else self.cast(x, dtypes.float32), dtype
             )
-            return self.select(high, low ^ limit, low)
-        return self.select(self.abs(x) < float(limit), self._convert(x, dtype), -limit)
+        return self.convert(x, dtype)
+
+    def convert(self, x: Any, dtype: DType) -> Instruction:
+        return self._elementwise("cast", "convert {0} : {signature}", dtype, x)
 
     def abs(self, x: Instruction) -> Instruction:
         return x if x.dtype.is_unsigned else self.apply("abs", x)
 
-    def pow(self, x: Any, y: Any) -> Instruction:
-        dtype = (x if isinstance(x, Instruction) else y).dtype
-        exponents = y.constant if isinstance(y, Instruction) else y
-        if dtype.is_floating or (exponents is not None and np.all(exponents < 64)):
-            return self.apply("pow", x, y)
-        # XLA's integer `power` reads only six bits of the exponent, so square and multiply.
-        base, rest = (v if isinstance(v, Instruction) else self.literal(v, dtype) for v in (x, y))
-        total: Any = 1
-        for _ in range(8 * dtype.size):
-            total = self.select(self.equal(rest & 1, 0), total, base * total)
-            base, rest = base * base, rest / 2
-        return total
-
-    def copysign(self, magnitude: Any, sign: Any) -> Instruction:
-        dtype = (magnitude if isinstance(magnitude, Instruction) else sign).dtype
-        template, top = "bitcast_convert {0} : {signature}", 1 << (8 * dtype.size - 1)
-        terms = (x if type(x) is Instruction else self.literal(x, dtype) for x in (magnitude, sign))
-        size_bits, sign_bits = (self.emit(template, _BITS[dtype.size], x.shape, x) for x in terms)
-        joined = (size_bits & (top - 1)) | (sign_bits & top)
-        return self.emit(template, dtype, joined.shape, joined)
-
     select, equal, not_equal = _primitive("select"), _primitive("equal"), _primitive("not_equal")
     maximum, minimum, rem = _primitive("max"), _primitive("min"), _primitive("rem")
-    sqrt = _primitive("sqrt")
+    pow, copysign, sqrt = formulas.power, formulas.copysign, _primitive("sqrt")
     exp, expm1, tanh = _primitive("exp"), _primitive("expm1"), _primitive("tanh")
     log, log1p = _primitive("log"), _primitive("log1p")
     sin, cos = _primitive("sin"), _primitive("cos")
@@ -257,11 +219,11 @@ class HloBuilder:
     def reshape(self, x: Instruction, shape: Sequence[Size]) -> Instruction:
         if keys(shape) == keys(x.shape):
             return x
-        if _is_fixed(shape):
+        if is_fixed(shape):
             result = self.emit("reshape {0} : {signature}", x.dtype, shape, x)
             return result.follows(lambda known: known, x)
         template = "dynamic_reshape {0}, {1} : {signature}"
-        return self.emit(template, x.dtype, shape, x, self._sizes(shape))
+        return self.emit(template, x.dtype, shape, x, self.sizes(shape))
 
     def transpose(self, x: Instruction, permutation: Sequence[int]) -> Instruction:
         template = f"transpose {{0}}, dims = {syntax.integers(permutation)} : {{signature}}"
@@ -273,11 +235,11 @@ class HloBuilder:
             return x
         added = len(shape) - len(x.shape)
         axes = f"dims = {syntax.integers(range(added, len(shape)))} : {{signature}}"
-        if _is_fixed(shape):
+        if is_fixed(shape):
             result = self.emit(f"broadcast_in_dim {{0}}, {axes}", x.dtype, shape, x)
             return result.follows(lambda known: np.broadcast_to(known, shape), x)
         template = f"dynamic_broadcast_in_dim {{0}}, {{1}}, {axes}"
-        return self.emit(template, x.dtype, shape, x, self._sizes(shape))
+        return self.emit(template, x.dtype, shape, x, self.sizes(shape))
 
     def concat(self, parts: Sequence[Instruction], axis: int) -> Instruction:
         shape = list(parts[0].shape)
@@ -287,60 +249,4 @@ class HloBuilder:
         result = self.emit(template, parts[0].dtype, shape, *parts)
         return result.follows(lambda *known: np.concatenate(known, axis), *parts)
 
-    def slice(
-        self, x: Instruction, starts: Sequence[Size], sizes: Sequence[Size], steps: Sequence[int]
-    ) -> Instruction:
-        if any(same(size, 0) for size in sizes):
-            return self.broadcast(self.literal(0, x.dtype), sizes)
-        if not sizes:
-            return x
-        lows, ends, strides = _ascending(starts, sizes, steps)
-        if _is_fixed(lows, ends):
-            bounds = list(zip(lows, ends, strides, strict=True))
-            ranges = ", ".join(":".join(map(str, bound)) for bound in bounds)
-            part = self.emit(f"slice {{0}} [{ranges}] : {{signature}}", x.dtype, sizes, x)
-            part.follows(lambda known: known[tuple(itertools.starmap(slice, bounds))], x)
-        else:
-            template = "real_dynamic_slice {0}, {1}, {2}, {3} : {signature}"
-            part = self.emit(template, x.dtype, sizes, x, *map(self._sizes, (lows, ends, strides)))
-        return self._reversed(part, steps)
-
-    def embed(
-        self, x: Instruction, shape: Sequence[Size], starts: Sequence[Size], steps: Sequence[int]
-    ) -> Instruction:
-        zero = self.literal(0, x.dtype)
-        if any(same(size, 0) for size in x.shape):
-            return self.broadcast(zero, shape)
-        if not shape:
-            return x
-        lows, ends, strides = _ascending(starts, x.shape, steps)
-        highs = [size - end for size, end in zip(shape, ends, strict=True)]
-        padding = lows, highs, [stride - 1 for stride in strides]
-        x = self._reversed(x, steps)
-        if _is_fixed(*padding):
-            widths = "low = {}, high = {}, interior = {}".format(*map(syntax.integers, padding))
-            return self.emit(f"pad {{0}}, {{1}}, {widths} : {{signature}}", x.dtype, shape, x, zero)
-        template = "dynamic_pad {0}, {1}, {2}, {3}, {4} : {signature}"
-        return self.emit(template, x.dtype, shape, x, zero, *map(self._sizes, padding))
-
-    def _reversed(self, x: Instruction, steps: Sequence[int]) -> Instruction:
-        axes = tuple(axis for axis, step in enumerate(steps) if step < 0)
-        if not axes:
-            return x
-        template = f"reverse {{0}}, dims = {syntax.integers(axes)} : {{type}}"
-        return self.emit(template, x.dtype, x.shape, x).follows(lambda k: np.flip(k, axes), x)
-
-
-def _ascending(
-    starts: Sequence[Size], sizes: Sequence[Size], steps: Sequence[int]
-) -> tuple[list[Size], list[Size], list[int]]:
-    """The first index, the end and the stride of the same elements in rising order."""
-    lows, ends, strides = [], [], []
-    for start, size, step in zip(starts, sizes, map(int, steps), strict=True):
-        # Of an unknown size, the comparison makes the module assert that there is an element.
-        stride = abs(step) if abs(step) > 1 and size > 0 and not same(size, 1) else 1
-        span = (size - 1) * stride
-        lows.append(start - span if step < 0 else start)
-        ends.append(lows[-1] + span + 1)
-        strides.append(stride)
-    return lows, ends, strides
+    slice, embed = windows.take, windows.embed

@@ -5,13 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
 from keenflow.formats.stablehlo import syntax
-from keenflow.jit.extents import hint, objects
+from keenflow.jit.extents import Extent, hint, objects
 from keenflow.jit.terms import Term, reachable
 
 _MOST_FOLLOWED_ELEMENTS = 64
 _DEEPEST = 100
+
+
+def is_fixed(*size_lists: Sequence[Size]) -> bool:
+    return not any(isinstance(size, Extent) for sizes in size_lists for size in sizes)
 
 
 class Instruction(Term):

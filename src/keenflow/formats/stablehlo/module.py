@@ -100,7 +100,7 @@ class _Writer(HloBuilder):
         self._graph = graph
         self._given = parameters
         self._fixed = fixed
-        known = [x.shape for x in (*parameters, *graph.slots())]
+        known = [x.shape for x in parameters] + [value.shape for value in graph.slots()]
         self._unknown = Sizes({size for shape in known for size in shape or ()})
         self._terms: dict[Value, Instruction] = {}
         self._guards: dict[Guard, str] = {}
@@ -199,7 +199,7 @@ class _Writer(HloBuilder):
         if node.op.lower and not all(type(n) is int and n <= _MOST_FOLDED_ELEMENTS for n in counts):
             return None
         results = try_kernel(node.op, node.inputs, arrays, node.attrs, node.outputs)
-        return results and list(map(self.constant, results, [y.dtype for y in node.outputs]))
+        return list(map(self.constant, results or (), [y.dtype for y in node.outputs]))
 
     def _lowered(self, node: Node, operands: Sequence[_Operand]) -> Sequence[Instruction]:
         if node.op.lower is None:

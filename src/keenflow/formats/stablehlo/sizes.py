@@ -55,6 +55,8 @@ class Guard(NamedTuple):
 
 
 class _Log(list[Guard]):
+    """Takes the place of a scope's set of guards, to keep their order."""
+
     def add(self, guard: Any) -> None:
         self.append(Guard(*guard))
 
@@ -64,15 +66,15 @@ class Sizes:
 
     def __init__(self, known: Collection[int]) -> None:
         self._typical = next(n for n in itertools.count(_TYPICAL, _TYPICAL) if n not in known)
-        self._scope: Any = Scope()
-        self._log = self._scope.guards = _Log()
+        self._scope = Scope()
+        self._log = _Log()
+        self._scope.guards = self._log  # type: ignore[assignment]
         # For each symbol, the place of its input and its axis.
         self.origins: list[tuple[int, int]] = []
 
     def symbol(self, place: int, axis: int) -> Extent:
         self.origins.append((place, axis))
-        extent: Extent = self._scope.symbol(self._typical)
-        return extent
+        return self._scope.symbol(self._typical)
 
     def take_guards(self) -> list[Guard]:
         """The comparisons since the last call, in order, but those that no size can fail."""
