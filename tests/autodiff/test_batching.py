@@ -140,10 +140,22 @@ def test_ops_run_on_the_device_of_the_scope(over):
 
 
 @either_map
-def test_an_op_without_a_rule_needs_a_known_size(over):
-    function = STAGINGS["any_size"](lambda x: over(tf.where, x > 0))
-    with pytest.raises(NotImplementedError, match="Cannot vectorize Where"):
-        function(X)
+@staged
+def test_an_op_without_a_rule_runs_row_by_row(over, stage):
+    function = stage(lambda x: over(tf.where, x > 0))
+    assert function(tf.constant(X)).numpy().tolist() == [[[0], [2]], [[0], [1]]]
+
+
+def test_a_loop_is_refused_on_request():
+    with pytest.raises(ValueError, match="no batch rule for Where"):
+        vectorized_map(tf.where, X > 0, fallback_to_while_loop=False)
+
+
+def test_a_row_that_has_left_its_map_cannot_be_captured():
+    rows = []
+    vmap(rows.append, [tf.constant(X)])
+    with pytest.raises(TypeError, match="out of scope"):
+        tf.function(lambda: rows[0] + 1)()
 
 
 @either_map

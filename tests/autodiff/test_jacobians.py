@@ -95,6 +95,53 @@ def test_a_jacobian_passes_through_recomputation(stage):
     assert_close(stage(derivative(tf.recompute_grad(layer)))(tf.constant(X)), OF_ALL_ROWS)
 
 
+@staged
+@pytest.mark.parametrize(
+    "times_3x",
+    [
+        lambda g, x: tf.function(lambda h: 3 * h * x)(g),
+        lambda g, x: tf.function(lambda: tf.function(lambda: 3 * g * x)())(),
+        lambda g, x: tf.cond(tf.reduce_max(x) < 5, lambda: 3 * g * x, lambda: g),
+        lambda g, x: tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y + g), (0, g))[1] * x,
+    ],
+    ids=["forward_value", "upstream", "cond", "while_loop"],
+)
+def test_a_trace_that_begins_in_a_gradient_function_sees_its_tensors(stage, times_3x):
+    square = tf.custom_gradient(lambda x: (x * x, lambda g: times_3x(g, x)))
+    got = stage(derivative(square, "batch_jacobian"))(tf.constant(X))
+    assert_close(got, np.einsum("bi,ij->bij", 3 * X, np.eye(3)))
+
+
+@staged
+def test_a_function_that_captures_the_upstream_gradient_is_traced_again(stage):
+    latest = {}
+    doubled = tf.function(lambda: 2 * latest["upstream"])
+
+    def gradient(upstream):
+        latest["upstream"] = upstream
+        return doubled()
+
+    of_rows = derivative(tf.custom_gradient(lambda x: (x, gradient)), "batch_jacobian")
+    for _ in range(2):
+        assert_close(stage(of_rows)(tf.constant(X)), np.stack([2 * np.eye(3)] * 4))
+
+
+@staged
+@pytest.mark.parametrize("options", [{}, {"experimental_use_pfor": False, "persistent": True}])
+def test_a_target_that_ignores_its_source_gives_zeros_of_its_own_dtype(stage, options):
+    constant = tf.function(lambda x: tf.ones([4, 2], tf.float64))
+    got = stage(derivative(constant, "batch_jacobian", **options))(tf.constant(X))
+    assert got.dtype == tf.float64
+    assert_close(got, np.zeros((4, 2, 3)))
+
+
+@staged
+@pytest.mark.parametrize("options", [{}, {"experimental_use_pfor": False, "persistent": True}])
+def test_an_empty_target_gives_an_empty_jacobian(stage, options):
+    empty = derivative(lambda x: tf.zeros([0, 7], x.dtype) * tf.reduce_sum(x), **options)
+    assert stage(empty)(tf.constant(X)).shape == (0, 7, 4, 3)
+
+
 class Counter:
     count = 0
 

@@ -163,6 +163,10 @@ class Batching(KeepsOverrides):
             for output, result in zip(outputs, results, strict=True):
                 output._whole, output._batched = result, True
 
+    def owns(self, tensor: Tensor) -> bool:
+        """Whether the tensor is a row of this context's axis."""
+        return isinstance(tensor, RowTensor) and tensor._axis is self._axis
+
     def stacked(self, row: Tensor) -> Tensor:
         """All the rows of a tensor of this context, as one of the enclosing context."""
         whole = self._whole(row)
@@ -197,6 +201,15 @@ class Batching(KeepsOverrides):
             elif shape is not None and y._shape != (count, *shape):
                 y.set_shape((count, *shape))
         return outputs
+
+
+def open_batchings() -> tuple[list[Batching], Any]:
+    """The batching contexts on top of the thread's context, and the one beneath them."""
+    found, context = [], local.state.context
+    while isinstance(context, Batching):
+        found.append(context)
+        context = context._enclosing
+    return found, context
 
 
 def _batched_backward(axis: _Axis, backward: Backward, batched: Sequence[bool]) -> Backward:

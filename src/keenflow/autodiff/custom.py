@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import MethodType
@@ -15,6 +16,7 @@ from keenflow.core import dtypes, nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.state import changed, local
 from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.ops.arithmetic import negative
 from keenflow.ops.movement import identity
 
 
@@ -88,6 +90,14 @@ class _CustomGradient:
         """Bound first, so that `self` is not among the arguments that need a gradient."""
         return self if instance is None else _CustomGradient(MethodType(self._f, instance))
 
+    def __reduce__(self) -> Any:
+        """Pickled by name if it stands in its function's place."""
+        name = getattr(self, "__qualname__", "")
+        found = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (_CustomGradient, (self._f,))
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         name, leaves = _name_of(self._f), nest.flatten(args)
         with _variables_read([*leaves, *nest.flatten(kwargs)]) as variables:
@@ -143,14 +153,13 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         with changed(watcher=None), _variables_read(leaves) as variables:
             result = nest.map_structure(to_tensor, f(*args, **kwargs))
         passed = {id(x): x for x in leaves if isinstance(x, TensorLike)}
-        sources = [*passed.values(), *variables]
+        sources: list[Any] = [*passed.values(), *variables]
         for source in sources:
             if not isinstance(source, Tensor):
                 source._accessed()
 
         def gradients(*upstream: Tensor) -> Any:
-            # New values, or a graph's passes would merge the second run with the first.
-            fresh = {id(x): identity(x) if isinstance(x, Tensor) else x for x in sources}
+            fresh = {id(x): _anew(x) if isinstance(x, Tensor) else x for x in sources}
             again, keywords = nest.map_structure(lambda x: fresh.get(id(x), x), arguments)
             watched = list(fresh.values())
             with GradientTape(watch_accessed_variables=False) as tape:
@@ -161,3 +170,12 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         return _with_gradient(_name_of(f), result, sources, gradients)
 
     return recomputing
+
+
+def _anew(x: Tensor) -> Tensor:
+    """An equal tensor that no compiler takes for `x`, which would merge the two runs into one.
+
+    Negating twice is exact, and neither the passes nor the compiler use algebra.
+    """
+    is_traced = local.state.context is not None
+    return negative(negative(x)) if is_traced and x._dtype in dtypes.INEXACT else identity(x)

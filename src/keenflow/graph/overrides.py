@@ -26,10 +26,17 @@ class GradientSource:
         self.scope = scope
         self._backward = backward
         self._outputs = outputs
+        self._traced: tuple[Backward, Sequence[Tensor]] | None = None
 
-    @functools.cached_property
+    @property
     def traced(self) -> tuple[Backward, Sequence[Tensor]]:
         """The function as a graph, and the captures that it reads."""
+        # No lock, since the user's code may wait for a function that another thread is tracing.
+        if self._traced is None:
+            self._traced = self._trace()
+        return self._traced
+
+    def _trace(self) -> tuple[Backward, Sequence[Tensor]]:
         tracer = Tracer(f"{self.name}_gradient", self.scope)
         upstream = [tracer.parameter(Value(y.dtype, y.shape), "upstream") for y in self._outputs]
         graph = tracer.graph

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
+from keenflow.autodiff.batching import Batching, open_batchings
 from keenflow.autodiff.overrides import Backward, KeepsOverrides
 from keenflow.core import dispatch, dtypes, shapes
 from keenflow.core.contexts import device_scope
@@ -35,6 +36,11 @@ class Tracer(KeepsOverrides):
         self.graph = Graph(name)
         self.captures: list[Tensor] = []
         self.variables_read: dict[int, Any] = {}
+        self._batchings: list[Batching] = []
+        if enclosing is None:
+            # A trace that begins in a vectorised function sees its rows, and the trace beneath.
+            self._batchings, beneath = open_batchings()
+            enclosing = beneath if self._batchings and isinstance(beneath, Tracer) else None
         self._enclosing = enclosing
         self._on_variable = on_variable
         self._captured: dict[int, Value] = {}
@@ -142,9 +148,11 @@ class Tracer(KeepsOverrides):
             return describe_array(tensor._value, tensor._dtype)
         if isinstance(tensor, EagerTensor):
             return Value(tensor._dtype, tensor._shape, held=tensor._held)
-        tracer = self._enclosing
-        while isinstance(tensor, TracedTensor) and tracer is not None:
-            if tracer.graph is tensor._graph:
+        tracer: Tracer | None = self
+        while tracer is not None:
+            if any(batching.owns(tensor) for batching in tracer._batchings):
+                return Value(tensor._dtype, tensor._shape)
+            if isinstance(tensor, TracedTensor) and tracer.graph is tensor._graph:
                 outer = tensor._ir
                 return Value(outer.dtype, outer.shape, outer.value, outer.held)
             tracer = tracer._enclosing
