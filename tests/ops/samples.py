@@ -104,13 +104,24 @@ class Sample:
     - `order`: how many times it is differentiated. Half types stop at the first gradient.
     - `exact`: the outputs must be equal bit for bit, the sign of zero included.
     - `traced`: False if it cannot go inside `tf.function`, as when it makes variables.
+    - `derivative`: False if its gradient is by convention not the derivative of its values, as for
+      an op that reads half of a symmetric matrix. Central differences then leave it out.
     """
 
     names = None
 
     def __init__(
-        self, function, *inputs, dtypes="float32", order=2, exact=False, traced=True, differs=None
+        self,
+        function,
+        *inputs,
+        dtypes="float32",
+        order=2,
+        exact=False,
+        traced=True,
+        derivative=True,
+        differs=None,
     ):
+        self.derivative = derivative
         self.function, self.inputs = function, inputs
         self.dtypes = (dtypes,) if isinstance(dtypes, str) else tuple(dtypes)
         self.order, self.exact, self.traced, self.differs = order, exact, traced, differs

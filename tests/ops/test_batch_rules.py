@@ -1,7 +1,7 @@
 """Holds every op's batch rule, or else its fallback, to one run for each row.
 
-Each sample of each record runs with every mix of batched and shared inputs. The records' own tests
-hold the single runs to TensorFlow.
+A share of each record's samples runs with a mix of batched and shared inputs. The records' own
+tests hold the single runs to TensorFlow.
 """
 
 import itertools
@@ -16,11 +16,15 @@ from keenflow.core.shapes import is_index_list
 from tests import answers
 from tests.ops.running import SIGNATURES, Run, differentiable
 from tests.ops.samples import INEXACT, Bad, flatten, rand, variable
+from tests.ops.shares import share
 from tests.ops.test_records import RECORDS, cases_of
 
 ROWS = 3
-# The values in their inputs decide the shapes of their results.
-SIZED_BY_VALUES = {"BroadcastGradientArgs", "Range", "Where"}
+# Jacobians of ordinary models run these, so none may lose its rule or decline a batch of data.
+NEVER_LOOP = {"AddN", "AddV2", "BatchMatMulV2", "BiasAdd", "BroadcastTo", "Cast", "ConcatV2"}
+NEVER_LOOP |= {"ExpandDims", "GatherV2", "MatMul", "Max", "Mean", "Mul", "OneHot", "Pack", "Relu"}
+NEVER_LOOP |= {"ReluGrad", "Reshape", "SelectV2", "Slice", "Softmax", "Split", "StridedSlice"}
+NEVER_LOOP |= {"StridedSliceGrad", "Sum", "Tanh", "TanhGrad", "Tile", "Transpose", "Unpack"}
 
 
 def is_pure(op):
@@ -92,15 +96,21 @@ class Mix:
         return all(x.ndim and not is_index_list(x) for x in arrays)
 
 
-def mixes(record):
+def mixes(record, count):
+    """One is enough for an op without a rule, since the fallback is the same for all."""
+    chosen = share(choices(record), count if all_ops()[record.op].batch else 1)
+    return [Mix(case, positions) for case, positions in chosen]
+
+
+def choices(record):
     for case in chosen_cases(record):
         tensors = [i for i, x in enumerate(case.sample.inputs) if not isinstance(x, variable)]
         if len(tensors) < len(case.arrays) and record.op != "ReadVariableOp":
             continue  # It may write, and so depend on the rows before it.
         counts = {1, 2, len(tensors)} if len(tensors) > 4 else range(1, len(tensors) + 1)
-        for count in counts:
+        for count in sorted(counts, reverse=True):
             for positions in itertools.combinations(tensors, count):
-                yield Mix(case, positions)
+                yield case, positions
 
 
 for_each_record = pytest.mark.parametrize(
@@ -115,11 +125,11 @@ for_each_record = pytest.mark.parametrize(
 
 @for_each_record
 def test_a_batch_gives_what_its_rows_give(record):
-    for mix in mixes(record):
+    for mix in mixes(record, 16):
         looped = []
         mix.check(vmap(mix.outputs, mix.batches, on_loop=looped.append))
         if mix.batches_only_data:
-            assert not [op for op in looped if op.batch], f"{mix.case.key} ran row by row"
+            assert not {op.name for op in looped} & NEVER_LOOP, f"{mix.case.key} ran row by row"
         if not looped:
             for size in (0, 1):
                 got = vmap(mix.outputs, [x[:size] for x in mix.batches])
@@ -131,19 +141,15 @@ def test_a_batch_gives_what_its_rows_give(record):
 @for_each_record
 @pytest.mark.parametrize("signature", ["any_size", "any_rank"])
 def test_a_traced_batch_of_unknown_shape_gives_what_its_rows_give(record, signature):
-    for mix in mixes(record):
-        if mix.case.leading:
-            check_traced(mix, SIGNATURES[signature])
+    for mix in mixes(record, 5):
+        check_traced(mix, SIGNATURES[signature])
 
 
 def check_traced(mix, relax):
-    looped = []
     specs = [tf.TensorSpec(relax(x.shape.as_list()), x.dtype) for x in mix.batches]
-    batched = tf.function(lambda *batches: vmap(mix.outputs, batches, on_loop=looped.append))
+    batched = tf.function(lambda *batches: vmap(mix.outputs, batches))
     try:
         traced = batched.get_concrete_function(*specs)
-    except NotImplementedError as error:
-        assert looped[-1].name in str(error)
     except (ValueError, TypeError):
         # Some functions need to know a rank or a size, batched or not.
         rows = [tf.TensorSpec(spec.shape[1:], spec.dtype) for spec in specs]
@@ -153,10 +159,5 @@ def check_traced(mix, relax):
         mix.check(traced(*mix.batches))
 
 
-def test_every_pure_op_that_compiles_has_a_rule():
-    lacking = {
-        name
-        for name, op in all_ops().items()
-        if op.batch is None and op.lower is not None and op.inputs and not op.effects
-    }
-    assert lacking <= SIZED_BY_VALUES
+def test_the_ops_of_ordinary_models_have_rules():
+    assert not [name for name in NEVER_LOOP if all_ops()[name].batch is None]

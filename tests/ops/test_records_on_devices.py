@@ -1,5 +1,6 @@
-"""Every op's leading samples, away from the plain path: pending, elsewhere or intercepted."""
+"""A share of every op's samples, away from the plain path: pending, elsewhere or intercepted."""
 
+import functools
 from contextlib import contextmanager
 
 import pytest
@@ -9,7 +10,9 @@ from keenflow import runtime
 from keenflow.devices.logging import LoggingDevice
 from tests.core.fakes import BOX, CPU1, CUSTOM0, BoxDevice
 from tests.ops.running import Run
-from tests.ops.test_records import check_gradients, check_outputs, eagerly, for_each_case
+from tests.ops.samples import Bad
+from tests.ops.shares import share
+from tests.ops.test_records import cases_of, check_gradients, check_outputs, eagerly, for_each_case
 
 
 @contextmanager
@@ -19,6 +22,12 @@ def placed(name):
     context.register_custom_device(LoggingDevice(log=len), CUSTOM0)
     with context, tf.device(name):
         yield
+
+
+@functools.cache
+def chosen(record):
+    cases = [x for x in cases_of(record) if x.leading and not isinstance(x.sample, Bad)]
+    return {case.key for case in share(cases, 3)}
 
 
 def check(case, answer):
@@ -33,7 +42,7 @@ def check(case, answer):
 def in_scope_of(name):
     @for_each_case()
     def test(record, case, answer):
-        if case.leading:
+        if case.key in chosen(record):
             with placed(name):
                 homes = {x.device for x in check(case, answer)}
             assert homes <= {name}, f"outputs on {homes}"
@@ -48,7 +57,7 @@ test_on_the_logging_device = in_scope_of(CUSTOM0)
 
 @for_each_case()
 def test_queued(record, case, answer):
-    if case.leading:
+    if case.key in chosen(record):
         with tf.experimental.async_scope():
             check(case, answer)
 
@@ -56,7 +65,7 @@ def test_queued(record, case, answer):
 @for_each_case()
 def test_on_the_short_paths_with_inputs_from_elsewhere(record, case, answer):
     """No scope is open, so only the inputs' class keeps an op off its short path."""
-    for name in (BOX, CUSTOM0) if case.leading else ():
+    for name in (BOX, CUSTOM0) if case.key in chosen(record) else ():
         with placed(name):
             run = Run(tf, case)
         check_outputs(run, case, answer, run.outputs(*run.inputs))

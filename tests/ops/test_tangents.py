@@ -17,7 +17,7 @@ ELEMENTWISE = [
 
 
 def shapes_for(op):
-    if len(op.inputs) == 2 and op.shape.__name__ == "_broadcast_shape":
+    if len(op.inputs) == 2 and getattr(op.shape, "__name__", "") == "_broadcast_shape":
         return [(2, 1), (3,)]
     return [(2, 3)] * len(op.inputs)
 
@@ -28,7 +28,7 @@ def shapes_for(op):
         pytest.param(op, dtype, id=f"{op.name}-{dtype}")
         for op in ELEMENTWISE
         for dtype in ("float64", "complex128")
-        if tf.as_dtype(dtype) in op.types["T"]
+        if op.types.keys() == {"T"} and tf.as_dtype(dtype) in op.types["T"]
     ],
 )
 def test_an_elementwise_tangent_is_the_adjoint_of_the_gradient(op, dtype):
@@ -40,6 +40,8 @@ def test_an_elementwise_tangent_is_the_adjoint_of_the_gradient(op, dtype):
         tape.watch(inputs)
         output = op(*inputs)
     forward = SimpleNamespace(inputs=inputs, attrs=op.complete({}), output=output)
+    if not np.isfinite(output).all():
+        pytest.skip("not defined between 0 and 1; its record's samples check forward mode")
     upstream = draw(output.shape, "upstream")
     for x in inputs:
         direction = draw(x.shape, "direction")
@@ -49,4 +51,5 @@ def test_an_elementwise_tangent_is_the_adjoint_of_the_gradient(op, dtype):
             assert tangent is None
         else:
             assert tangent.shape == output.shape
-            assert np.vdot(upstream, tangent) == pytest.approx(np.vdot(gradient, direction))
+            expected = pytest.approx(np.vdot(gradient, direction))
+            assert np.vdot(upstream, tangent) == expected
