@@ -31,6 +31,20 @@ def test_an_op_is_recorded_only_if_a_watched_input_can_have_a_gradient(make):
 
 
 @each_kind
+@each_way
+def test_a_watched_variant_carries_a_gradient(make, way):
+    def through_a_list(x):
+        items = tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=-1)
+        assert items.dtype == tf.variant
+        return 3 * tf.raw_ops.TensorListStack(
+            input_handle=items, element_shape=-1, element_dtype=x.dtype
+        )
+
+    derivative = way(lambda f: gradient_of(f, make), through_a_list)
+    assert derivative(tf.ones([2])).numpy().tolist() == [3, 3]
+
+
+@each_kind
 def test_targets_start_from_ones_unless_output_gradients_are_given(make):
     x = tf.constant([1.0, 2.0])
     with make(persistent=True) as tape:

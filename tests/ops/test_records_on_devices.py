@@ -16,8 +16,8 @@ from tests.ops.test_records import cases_of, check_gradients, check_outputs, eag
 
 
 @contextmanager
-def placed(name):
-    context = runtime.Context(cpu_count=2)
+def placed(name, **options):
+    context = runtime.Context(cpu_count=2, **options)
     context.add_device(BoxDevice())
     context.register_custom_device(LoggingDevice(log=len), CUSTOM0)
     with context, tf.device(name):

@@ -1,7 +1,7 @@
 """Holds a share of each op's samples, run as StableHLO under XLA, to TensorFlow's answers.
 
-Every record whose op has a lowering is here, with no list to keep. One is skipped if all its samples
-are refused, as when they also use an op with no lowering, or a size that depends on data.
+Every record whose op has a lowering is here, with no list to keep. One is skipped if all its
+samples are refused, as when they also use an op with no lowering, or a size taken from data.
 """
 
 import zlib
