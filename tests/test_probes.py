@@ -7,6 +7,7 @@ import pytest
 
 import keenflow as tf
 from tests import answers, probing
+from tests.distribute.cpus import logical_cpus
 
 TOPICS = probing.module_names("probes")
 
@@ -33,7 +34,8 @@ def test_probe(topic, key, probe):
     if key not in recorded(topic):
         pytest.fail("The answer is missing or stale; run `make record`", pytrace=False)
     expected = probing.expected(tf, probe, recorded(topic)[key])
-    result = probing.attempt(probe, tf)
+    with logical_cpus(getattr(importlib.import_module(topic), "LOGICAL_CPUS", 1)):
+        result = probing.attempt(probe, tf)
     problem = answers.mismatch(answers.encode(tf, result), expected)
     if problem and isinstance(result, Exception):
         raise AssertionError(problem) from result

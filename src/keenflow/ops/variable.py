@@ -56,8 +56,6 @@ def _refusal(symbol: str, instead: str) -> Callable[[Any, Any], NoReturn]:
 class Variable(TensorLike, metaclass=Creatable):
     """A tensor that can be assigned to. Each read is a snapshot that later writes leave alone."""
 
-    _is_distributed = False
-
     def __init__(
         self,
         initial_value: Any = None,
@@ -250,12 +248,11 @@ class Variable(TensorLike, metaclass=Creatable):
 
     def _accessed(self) -> "Variable":
         """Makes tapes watch the variable. An update that returns it counts as a read."""
-        if self._trainable:
-            state = local.state
-            if state.watcher is not None:
-                state.watcher.variable_read(self)
-            if state.context is not None:
-                state.context.variable_read(self)
+        state = local.state
+        if state.watcher is not None and self._trainable:
+            state.watcher.variable_read(self)
+        if state.context is not None:
+            state.context.variable_read(self)
         return self
 
     def _is_traced(self) -> bool:
