@@ -1,0 +1,102 @@
+"""The error function, its complement and their inverses."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, fastpath
+from keenflow.core.convert import to_tensor
+from keenflow.core.fastpath import Unary
+from keenflow.core.lowering import Builder, Term
+from keenflow.core.tensor import Array, Tensor
+from keenflow.ops import fitted
+from keenflow.ops.arithmetic import square
+from keenflow.ops.formulas import from_scipy, function_of_one, polynomial
+from keenflow.ops.transcendental import exp
+
+_SLOPE = 2 / math.sqrt(math.pi)
+# From here on, whole-array passes are faster than SciPy's loop.
+_MANY = 1024
+# The passes over a block of this size stay in the cache.
+_BLOCK = 1 << 15
+
+_scipy_erf = from_scipy("erf")
+
+
+def _erf(x: Array) -> Array:
+    if x.size < _MANY or x.dtype != np.float32:
+        return _scipy_erf(x)
+    lowest, *middle, highest = np.array(fitted.ERF_AS_TANH.float32, np.float32)
+    flat, result = x.ravel(), np.empty(x.size, np.float32)
+    for start in range(0, x.size, _BLOCK):
+        block, total = flat[start : start + _BLOCK], result[start : start + _BLOCK]
+        # The highest coefficient is positive, so past the fitted range the tanh stays at 1.
+        squares = np.square(block)
+        np.multiply(squares, highest, total)
+        for coefficient in reversed(middle):
+            total += coefficient
+            total *= squares
+        total += lowest
+        total *= block
+        np.tanh(total, total)
+    return result.reshape(x.shape)
+
+
+def _lower_erf(m: Builder, x: Term) -> Term:
+    # Past this, the result rounds to 1.
+    size = m.minimum(m.abs(x), 6 if x.dtype is dtypes.float64 else 4)
+    squared = size * size
+    near = size + size * polynomial(fitted.ERF, squared)
+    far = 1 - m.exp(polynomial(fitted.LOG_ERFC, size) - squared)
+    return m.copysign(m.select(size < 1, near, far), x)
+
+
+def _lower_erfc(m: Builder, x: Term) -> Term:
+    # Past this, the result rounds to 0.
+    size = m.minimum(m.abs(x), 27.5 if x.dtype is dtypes.float64 else 10.5)
+    scaled = (polynomial(fitted.SCALED_ERFC, (size - 3) / (size + 3)) + 1) / (size * 2 + 1)
+    # The exponential would magnify the rounding of a square, and that of `short` is exact.
+    short = m.round(size * 256) * (1 / 256)
+    tail = scaled * m.exp((short - size) * (short + size)) * m.exp(-short * short)
+    near = 1 - (x + x * polynomial(fitted.ERF, x * x))
+    return m.select(size < 0.5, near, m.select(x < 0, 2 - tail, tail))
+
+
+def _erfinv_ratio(m: Builder, gap: Term) -> Term:
+    """erfinv(x) / x, from `gap` = 1 - x^2, which the caller can find without cancellation."""
+    w = -m.log(gap)
+    log_w = m.log(w)
+    tail = m.select(
+        log_w < 3.5, polynomial(fitted.ERFINV_TAIL, log_w), polynomial(fitted.ERFINV_FAR, log_w)
+    )
+    ratio = m.select(w < 4, polynomial(fitted.ERFINV_CENTRE, w), tail * m.sqrt(w))
+    return m.select(m.equal(gap, 0), math.inf, ratio)
+
+
+Erf = function_of_one("Erf", _erf, _lower_erf, lambda g, x: g * _SLOPE * exp(-square(x)))
+Erfc = function_of_one(
+    "Erfc", from_scipy("erfc"), _lower_erfc, lambda g, x: g * -_SLOPE * exp(-square(x))
+)
+Erfinv = function_of_one(
+    "Erfinv",
+    from_scipy("erfinv"),
+    lambda m, x: x * _erfinv_ratio(m, (1 - x) * (1 + x)),
+    lambda g, out: g * (1 / _SLOPE) * exp(square(out)),
+)
+Ndtri = function_of_one(
+    "Ndtri",
+    from_scipy("ndtri"),
+    lambda m, p: (p * 2 - 1) * math.sqrt(2) * _erfinv_ratio(m, p * 4 * (1 - p)),
+    lambda g, out: g * math.sqrt(2 * math.pi) * exp(square(out) * 0.5),
+)
+
+erf: Unary = fastpath.unary(Erf)
+erfc: Unary = fastpath.unary(Erfc)
+erfinv: Unary = fastpath.unary(Erfinv)
+ndtri: Unary = fastpath.unary(Ndtri)
+
+
+def erfcinv(x: Any, name: str | None = None) -> Tensor:
+    """The inverse of `erfc`."""
+    return ndtri(to_tensor(x) * 0.5) * -math.sqrt(0.5)
