@@ -54,42 +54,59 @@ def branch(selector: Tensor, functions: Sequence[Branch], title: str) -> Any:
     order = range(len(functions))
     for index in reversed(order) if selector._dtype is dtypes.bool else order:
         with regions[index].entered():
-            returned[index] = functions[index]()
-    return join_branches(selector, regions, returned, title)
+            returned[index] = [functions[index]()]
+    return join_branches(selector, regions, returned, title, ["the result"])[0]
 
 
 def join_branches(
-    selector: Tensor, regions: Sequence[Region], returned: Sequence[Any], title: str
+    selector: Tensor,
+    regions: Sequence[Region],
+    returned: Sequence[Sequence[Any]],
+    title: str,
+    names: Sequence[str],
 ) -> Any:
-    """The op for regions that have been traced, and what each of them has returned."""
-    for other in returned[1:]:
-        try:
-            nest.assert_same_structure(
-                returned[0], other, check_types=False, expand_composites=True
-            )
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"The branches of {title} must return alike. {error}") from None
-    columns = list(zip(*[nest.flatten(x, expand_composites=True) for x in returned], strict=True))
-    given = [column for column in columns if any(leaf is not None for leaf in column)]
-    if any(leaf is None for column in given for leaf in column):
-        raise ValueError(f"Only some branches of {title} return None in one place: {returned}")
+    """The op for regions that have been traced. Each has returned a nest for each of `names`."""
+    columns = [
+        (name, column)
+        for name, *nests in zip(names, *returned, strict=True)
+        for column in _columns(nests, f"The branches of {title} disagree on {name}")
+    ]
+    given = [(name, column) for name, column in columns if column[0] is not None]
     for index, region in enumerate(regions):
         with region.entered():
-            region.returns([_converted(column, index) for column in given])
-    for place, column in enumerate(zip(*[x.graph.outputs for x in regions], strict=True)):
-        if len({value.dtype for value in column}) > 1:
-            found = " and ".join(value.dtype.name for value in column)
-            raise TypeError(f"The branches of {title} give result #{place} the dtypes {found}.")
+            region.returns([_converted(column, index, name) for name, column in given])
+    for (name, _), *values in zip(given, *[x.graph.outputs for x in regions], strict=True):
+        if len({value.dtype for value in values}) > 1:
+            found = " and ".join(value.dtype.name for value in values)
+            raise TypeError(f"The branches of {title} give {name} the dtypes {found}.")
     branches, captures = close(*regions)
     results = iter(record_case(selector, captures, branches))
-    flat = [None if column[0] is None else next(results) for column in columns]
+    flat = [None if column[0] is None else next(results) for _, column in columns]
     return nest.pack_like_all(returned, flat)
 
 
-def _converted(column: Sequence[Any], index: int) -> Tensor:
+def _columns(nests: Sequence[Any], complaint: str) -> list[tuple[Any, ...]]:
+    """For each leaf, what every branch has in its place."""
+    if len({x is None for x in nests}) > 1:
+        raise ValueError(f"{complaint}: it is None in only some of them.")
+    for other in nests[1:]:
+        try:
+            nest.assert_same_structure(nests[0], other, check_types=False, expand_composites=True)
+        except ValueError as error:
+            raise TypeError(f"{complaint}. {error}") from None
+    columns = list(zip(*[nest.flatten(x, expand_composites=True) for x in nests], strict=True))
+    if any(len({leaf is None for leaf in column}) > 1 for column in columns):
+        raise ValueError(f"{complaint}: a part is None in only some of {nests}.")
+    return columns
+
+
+def _converted(column: Sequence[Any], index: int, name: str) -> Tensor:
     """A Python value takes the dtype of the tensor that another branch returns."""
     hint = next((leaf._dtype for leaf in column if isinstance(leaf, TensorLike)), None)
-    return to_tensor(column[index], hint=hint)
+    try:
+        return to_tensor(column[index], hint=hint)
+    except ValueError as error:
+        raise TypeError(f"A branch gives {name} a value that is no tensor. {error}") from None
 
 
 def switch_case(

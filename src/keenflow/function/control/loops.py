@@ -56,17 +56,9 @@ def while_loop(
         while (limit is None or turns < int(limit)) and truth(cond(*state)):  # type: ignore[call-overload]
             state, turns = step(state), turns + 1
         state = _map_leaves(creation.convert_to_tensor, nest.rebuild(loop_vars, list(state)))
-    elif limit is None:
-        state = loop(
-            lambda state: cond(*state), step, loop_vars, _invariants(loop_vars, shape_invariants)
-        )
     else:
-        _, state = loop(
-            lambda pair: logical.logical_and(pair[0] < limit, as_predicate(cond(*pair[1]))),
-            lambda pair: (pair[0] + 1, step(pair[1])),
-            (creation.scalar(0, limit._dtype), loop_vars),
-            [(), *_invariants(loop_vars, shape_invariants)],
-        )
+        invariants = invariants_of(loop_vars, shape_invariants)
+        state = limited_loop(lambda state: cond(*state), step, loop_vars, invariants, None, limit)
     return state if back_prop else _map_leaves(movement.stop_gradient, state)
 
 
@@ -79,7 +71,7 @@ def _map_leaves(convert: Callable[[Any], Tensor], state: Any) -> Any:
 OWN_SHAPE: Any = object()
 
 
-def _invariants(loop_vars: Any, given: Any) -> list[Any]:
+def invariants_of(loop_vars: Any, given: Any) -> list[Any]:
     """A shape, or `OWN_SHAPE`, for each tensor of the loop's state."""
     leaves = nest.flatten(loop_vars)
     wanted = [OWN_SHAPE] * len(leaves) if given is None else _up_to(loop_vars, given)
@@ -101,6 +93,27 @@ def _up_to(structure: Any, given: Any) -> list[Any]:
         raise ValueError("`shape_invariants` must be nested as `loop_vars` is.")
     pairs = zip(nest.children(structure), nest.children(given), strict=True)
     return [leaf for pair in pairs for leaf in _up_to(*pair)]
+
+
+def limited_loop(
+    test: Callable[[Any], Any],
+    step: Callable[[Any], Any],
+    state: Any,
+    invariants: Sequence[Any],
+    names: Sequence[str] | None,
+    maximum_iterations: Any,
+) -> Any:
+    """`loop`, of at most `maximum_iterations` turns unless that is None."""
+    if maximum_iterations is None:
+        return loop(test, step, state, invariants, names)
+    limit = to_tensor(maximum_iterations)
+    return loop(
+        lambda pair: logical.logical_and(pair[1] < limit, as_predicate(test(pair[0]))),
+        lambda pair: (step(pair[0]), pair[1] + 1),
+        (state, creation.scalar(0, limit._dtype)),
+        [*invariants, ()],
+        names and [*names, "that counts the turns"],
+    )[0]
 
 
 def loop(
@@ -170,7 +183,8 @@ def _carried(value: Any, like: Value, name: str) -> Tensor:
         )
     if not shapes.covers(like.shape, tensor._shape):
         raise ValueError(
-            f"The loop variable {name} enters the loop with the shape {shapes.show(like.shape)}, but "
-            f"has the shape {tensor.shape} after one turn. To let it vary, give `shape_invariants`."
+            f"The loop variable {name} enters the loop with the shape {shapes.show(like.shape)}, "
+            f"but has the shape {tensor.shape} after one turn. To let it vary, give "
+            "`shape_invariants` to tf.while_loop or tf.autograph.experimental.set_loop_options."
         )
     return tensor

@@ -17,7 +17,7 @@ from keenflow.ops.tensor_array import TensorArray
 __all__ = ["foldl", "foldr", "map_fn", "scan"]
 
 
-class _Rows:
+class Rows:
     """The rows of a nest of tensors. They are read from lists, whose gradients stay sparse."""
 
     def __init__(self, elems: Any) -> None:
@@ -83,7 +83,7 @@ def map_fn(
 ) -> Any:
     """`fn` of each row of `elems`, stacked. The results are like the rows, or like the signature."""
     _check(fn)
-    rows = _Rows(elems)
+    rows = Rows(elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
         signature = nest.pack_sequence_as(elems, [x._dtype for x in rows.tensors])
@@ -111,7 +111,7 @@ def scan(
 ) -> Any:
     """Each value that `total = fn(total, row)` takes, stacked."""
     _check(fn)
-    rows = _Rows(elems)
+    rows = Rows(elems)
     first, skip = _start(rows, initializer, reverse)
     arrays = nest.map_structure(
         lambda x: _array(x._dtype, rows.count, x.shape if infer_shape else None, infer_shape), first
@@ -127,7 +127,7 @@ def scan(
     return _finished(nest.map_structure(TensorArray.stack, arrays), back_prop)
 
 
-def _start(rows: _Rows, initializer: Any, reverse: bool) -> tuple[Any, int]:
+def _start(rows: Rows, initializer: Any, reverse: bool) -> tuple[Any, int]:
     if initializer is None:
         return rows[rows.count - 1 if reverse else 0], 1
     return nest.map_structure(to_tensor, initializer), 0
@@ -145,7 +145,7 @@ def _fold(reverse: bool) -> Callable[..., Any]:
     ) -> Any:
         """The last value that `total = fn(total, row)` takes."""
         _check(fn)
-        rows = _Rows(elems)
+        rows = Rows(elems)
         first, skip = _start(rows, initializer, reverse)
         total = rows.fold(lambda index, total: fn(total, rows[index]), first, skip, reverse)
         return _finished(total, back_prop)

@@ -1,0 +1,92 @@
+"""What a `for` can go over in a graph.
+
+A type takes part by a method `_staged_turns(self) -> Turns`, which is called only in a trace.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from keenflow.core.convert import to_tensor
+from keenflow.core.tensor import TensorLike
+from keenflow.function.autograph.built_ins import TensorRows
+from keenflow.function.control.maps import Rows
+from keenflow.graph.traced_tensor import TracedTensor
+from keenflow.ops import logical, ranges
+
+
+class Turns(NamedTuple):
+    """A loop over a cursor, which is a nest of tensors.
+
+    - `test(cursor)`: whether to take another turn. It must have no effects.
+    - `advance(cursor)`: returns `present, take, next_cursor`. The body runs on `take()` if
+      `present`, which is True, or a tensor for a source that finds its end only by trying.
+    """
+
+    start: Any
+    test: Callable[[Any], Any]
+    advance: Callable[[Any], tuple[Any, Callable[[], Any], Any]]
+
+
+def turns_of(items: Any) -> Turns:
+    if not isinstance(items, TensorLike):
+        turns: Turns = items._staged_turns()
+        return turns
+    bounds = _bounds_of_range(items)
+    if bounds is None:
+        rows = Rows(items)
+        return Turns(0, lambda at: at < rows.count, lambda at: (True, lambda: rows[at], at + 1))
+    start, limit, delta = bounds
+
+    def test(at: Any) -> Any:
+        if delta._known is not None and delta._known > 0:
+            return at < limit
+        return ((delta > 0) & (at < limit)) | ((delta < 0) & (at > limit))
+
+    return Turns(start, test, lambda at: (True, lambda: at, at + delta))
+
+
+def _bounds_of_range(items: Any) -> list[TracedTensor] | None:
+    """A range is counted, not stored, since it may be far longer than its loop runs."""
+    if isinstance(items, TracedTensor):
+        for node in reversed(items._graph.nodes):
+            if node.op is ranges.Range and node.outputs[0] is items._ir:
+                return [TracedTensor(items._graph, x, items._label) for x in node.inputs]
+    return None
+
+
+class Zipped(TensorRows):
+    """`zip` or `enumerate` of tensors. Anywhere but in a `for`, it is Python's own."""
+
+    def __init__(self, sources: Sequence[Any], first_count: Any = None) -> None:
+        self._sources = sources
+        self._first_count = first_count
+
+    @functools.cached_property
+    def _unrolled(self) -> Iterator[Any]:
+        if self._first_count is None:
+            return zip(*self._sources, strict=False)
+        return enumerate(self._sources[0], self._first_count)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._unrolled
+
+    def __next__(self) -> Any:
+        return next(self._unrolled)
+
+    def _staged_turns(self) -> Turns:
+        parts = list(map(turns_of, self._sources))
+        if self._first_count is not None:
+            count = to_tensor(self._first_count)
+            parts.insert(0, Turns(count, lambda at: True, lambda at: (True, lambda: at, at + 1)))
+
+        def test(cursors: Sequence[Any]) -> Any:
+            tests = [part.test(cursor) for part, cursor in zip(parts, cursors, strict=True)]
+            return functools.reduce(logical.logical_and, tests)
+
+        def advance(cursors: Sequence[Any]) -> tuple[Any, Callable[[], Any], Any]:
+            steps = [part.advance(cursor) for part, cursor in zip(parts, cursors, strict=True)]
+            _, takes, following = zip(*steps, strict=True)
+            return True, lambda: tuple([take() for take in takes]), list(following)
+
+        return Turns([part.start for part in parts], test, advance)
