@@ -1,0 +1,1 @@
+"""The ops that slide a window over an image: convolutions, pools and morphology."""
