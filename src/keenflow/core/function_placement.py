@@ -1,6 +1,6 @@
 """Runs a function on physical devices: compiled whole where one device can, else op by op."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -29,7 +29,7 @@ def call_function(
     used = {device, *[_resolve(kernel, request) for request in body.requests]}
     for tensor in inputs:
         if tensor._dtype is dtypes.resource:
-            used.add(tensor._device if type(tensor) is DeviceTensor else host)
+            used.add(getattr(tensor, "_device", host))
     # Logical CPUs share their memory, so one program can do the work of several.
     is_whole = len(used) == 1 or (
         all(isinstance(x, Device) and x.is_host for x in used)
@@ -45,8 +45,18 @@ def call_function(
     with kernel.context.executor_scope(executor), _in_call(kernel):
         if Effect.WAIT in body.placed_effects:
             executor.wait()
-            return _replay_side_by_side(kernel, body, inputs)
-        return [output._alias(None) for output in body.replay(inputs)]
+            outputs = _replay_side_by_side(kernel, body, inputs)
+        else:
+            outputs = [output._alias(None) for output in body.replay(inputs)]
+        if len(used) > 1:
+            for part in _working_behind(used):
+                executor.submit(part.wait)
+        return outputs
+
+
+def _working_behind(used: Collection[Device | CustomDevice]) -> list[Device]:
+    """The devices whose part of a call may still fail, which must fail the call."""
+    return [x for x in used if isinstance(x, Device) and not x.is_host]
 
 
 def _resolve(kernel: Kernel, request: DeviceSpec) -> Device | CustomDevice:

@@ -99,7 +99,7 @@ class Rendezvous:
         )
         try:
             if place == ticket.group_size - 1 and meeting.error is None:
-                meeting.results = _settle(meeting.tickets, meeting.values)
+                meeting.results = self._settle(meeting.tickets, meeting.values)
                 meeting.over.set()
             with nullcontext() if cancellation is None else cancellation.on_cancel(cancel):
                 if not meeting.over.wait(ticket.timeout):
@@ -155,6 +155,14 @@ class Rendezvous:
                 del self._open[key]
             return meeting, len(meeting.tickets) - 1
 
+    def _settle(self, tickets: Sequence[Ticket], values: Sequence[Array | None]) -> Sequence[Array]:
+        """Each member's result, in the order of arrival. One computation gives all equal bits."""
+        check_agreement(tickets)
+        order = sorted(range(len(tickets)), key=lambda place: tickets[place].member)
+        given = [value for place in order if (value := values[place]) is not None]
+        results = dict(zip(order, _combine(tickets[0], given), strict=True))
+        return [results[place] for place in range(len(tickets))]
+
     def _check_size(self, ticket: Ticket, meeting: _Meeting | None) -> None:
         size = meeting.first.group_size if meeting else self._sizes.get(ticket.group_key)
         if size not in (None, ticket.group_size):
@@ -206,17 +214,12 @@ def _timed_out(meeting: _Meeting, ticket: Ticket) -> errors.OpError:
     )
 
 
-def _settle(tickets: Sequence[Ticket], values: Sequence[Array | None]) -> list[Array]:
-    """Each member's result, in the order of arrival. It is computed once, so all get equal bits."""
+def check_agreement(tickets: Sequence[Ticket]) -> None:
     first = tickets[0]
     for other in tickets:
         if other[5:] != first[5:]:
             problem = f"the members disagree: {first.describe()}, but {other.describe()}"
             raise first.error(errors.InvalidArgumentError, problem)
-    order = sorted(range(len(tickets)), key=lambda place: tickets[place].member)
-    given = [value for place in order if (value := values[place]) is not None]
-    results = dict(zip(order, _combine(first, given), strict=True))
-    return [results[place] for place in range(len(tickets))]
 
 
 def _combine(ticket: Ticket, values: Sequence[Array]) -> Sequence[Array]:

@@ -1,5 +1,6 @@
 """`tf.config`."""
 
+from keenflow.api._cluster import experimental_connect_to_cluster
 from keenflow.api._configuration import (
     LogicalDevice,
     LogicalDeviceConfiguration,
@@ -17,6 +18,7 @@ __all__ = [
     "LogicalDevice",
     "LogicalDeviceConfiguration",
     "PhysicalDevice",
+    "experimental_connect_to_cluster",
     "functions_run_eagerly",
     "get_logical_device_configuration",
     "get_soft_device_placement",
