@@ -9,6 +9,7 @@ and `tests.probing` for how to write what it records.
 import functools
 import importlib
 import os
+import subprocess
 import sys
 
 from tests import answers, probing, signatures
@@ -116,6 +117,15 @@ def main(wanted):
     if not wanted or "signatures" in wanted:
         signatures.save(tf)
     for module, answer in modules:
+        topic, cpus = module.__name__.rpartition(".")[2], getattr(module, "LOGICAL_CPUS", 1)
+        if cpus > 1 and list(wanted) != [topic]:
+            # TensorFlow can split its CPU only before its first op.
+            subprocess.run([sys.executable, "-m", "tests.record", topic], check=True)
+            continue
+        if cpus > 1:
+            (cpu,) = tf.config.list_physical_devices("CPU")
+            parts = [tf.config.LogicalDeviceConfiguration()] * cpus
+            tf.config.set_logical_device_configuration(cpu, parts)
         print(module.__name__)
         answers.save(module, answer(tf, module))
 

@@ -104,9 +104,11 @@ class Tensor(TensorLike):
     """A value: computed already (`EagerTensor`), or to be computed by a traced function."""
 
     # `_node` is the tensor's place in the records of the tapes that track it, or None.
-    __slots__ = ("_dtype", "_node")
+    # `_sliced_from` is set only on a slice of a variable, for its `assign`.
+    __slots__ = ("_dtype", "_node", "_sliced_from")
 
     _node: Any
+    _sliced_from: Any
 
     @property
     def _shape(self) -> Shape:

@@ -1,3 +1,36 @@
-"""Modules, test cases and the alias."""
+"""Modules, test cases, settings and the alias."""
 
-EXPORTS: dict[str, str] = {}
+EXPORTS: dict[str, str] = {
+    "alias": "alias_tensorflow",
+    "api._configuration": """
+        config.experimental.VirtualDeviceConfiguration=LogicalDeviceConfiguration
+        config.experimental.get_virtual_device_configuration=get_logical_device_configuration
+        config.experimental.set_virtual_device_configuration=set_logical_device_configuration
+    """,
+    "api._settings": """
+        config.get_visible_devices config.set_visible_devices
+        config.experimental.get_visible_devices config.experimental.set_visible_devices
+        config.experimental.get_memory_growth config.experimental.set_memory_growth
+        config.experimental.get_device_details config.experimental.enable_op_determinism
+        config.experimental.enable_tensor_float_32_execution
+        config.experimental.tensor_float_32_execution_enabled
+        config.optimizer.get_jit config.optimizer.set_jit
+        config.optimizer.get_experimental_options config.optimizer.set_experimental_options
+        config.threading.get_inter_op_parallelism_threads
+        config.threading.set_inter_op_parallelism_threads
+        sysconfig.get_build_info test.gpu_device_name test.is_gpu_available
+        test.is_built_with_cuda=lacks_back_end test.is_built_with_gpu_support=lacks_back_end
+        test.is_built_with_rocm=lacks_back_end test.is_built_with_xla=lacks_back_end
+        xla.experimental.compile=xla_compile xla.experimental.jit_scope
+    """,
+    "core.threads": """
+        config.threading.get_intra_op_parallelism_threads
+        config.threading.set_intra_op_parallelism_threads
+    """,
+    "function.modes": """
+        config.experimental_functions_run_eagerly=functions_run_eagerly
+        config.experimental_run_functions_eagerly=run_functions_eagerly
+    """,
+    "saving.module": "Module",
+    "testing.case": "test.TestCase test.main",
+}

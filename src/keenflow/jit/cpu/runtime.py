@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from keenflow.core import threads
 from keenflow.jit.cpu import llvm
 
 _MOST_THREADS = 64
@@ -47,9 +48,7 @@ _PYTHON_API = (
 
 @functools.cache
 def thread_count() -> int:
-    """The cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(threads.fixed_count(), _MOST_THREADS)
 
 
 def python_function(name: str, returns: Any, *parameters: Any) -> Any:

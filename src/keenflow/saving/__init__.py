@@ -1,0 +1,1 @@
+"""Objects that hold variables, and the files that they are saved in."""

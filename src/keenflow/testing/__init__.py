@@ -1,0 +1,1 @@
+"""Support for tests that users write."""
