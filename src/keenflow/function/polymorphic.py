@@ -31,6 +31,8 @@ class _Options(NamedTuple):
     input_signature: Sequence[Any] | None
     jit_compile: bool | None
     reduce_retracing: bool
+    autograph: bool = True
+    autograph_options: Any = None
 
 
 def function(
@@ -40,7 +42,7 @@ def function(
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
     experimental_implements: None = None,
-    experimental_autograph_options: None = None,
+    experimental_autograph_options: Any = None,
     experimental_attributes: None = None,
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
@@ -48,12 +50,11 @@ def function(
 ) -> Any:
     """Makes `func` run as a graph, which is compiled once it has proved to be called again.
 
-    `jit_compile=True` compiles at the first call. There is no autograph yet: whatever `autograph`
-    says, an `if` or a `while` on a tensor raises an error.
+    `jit_compile=True` compiles at the first call. With `autograph`, Python's control flow on
+    tensors becomes the graph's.
     """
     unbuilt = {
         "experimental_implements": experimental_implements,
-        "experimental_autograph_options": experimental_autograph_options,
         "experimental_attributes": experimental_attributes,
         "experimental_follow_type_hints": experimental_follow_type_hints,
     }
@@ -66,6 +67,8 @@ def function(
         None if input_signature is None else tuple(input_signature),
         experimental_compile if jit_compile is None else jit_compile,
         bool(reduce_retracing or experimental_relax_shapes),
+        bool(autograph),
+        experimental_autograph_options,
     )
     if func is None:
         return lambda func: Function(func, options)
@@ -231,6 +234,11 @@ class Function:
                 "trace would never end. Recursion may depend only on Python values and shapes."
             )
         created = []
+        body = self.python_function
+        if self._options.autograph:
+            from keenflow.function import autograph  # Not needed at start-up.
+
+            body = autograph.convert(body, self._options.autograph_options)
 
         def refuse_variable() -> None:
             raise ValueError(
@@ -241,7 +249,7 @@ class Function:
         def trace(on_variable: Callable[[], None]) -> ConcreteFunction:
             self._trace_count += 1
             return ConcreteFunction(
-                self.python_function,
+                body,
                 self._signature,
                 arguments,
                 call_type,
