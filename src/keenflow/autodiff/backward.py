@@ -5,33 +5,45 @@ from typing import Any
 
 from keenflow.autodiff.recording import Node, Recording
 from keenflow.core.dtypes import variant
+from keenflow.core.op import passed_on
 from keenflow.core.tensor import Tensor
+from keenflow.ops import indexed_slices
 from keenflow.ops.arithmetic import AddN, add
 
 Step = tuple[Node, Sequence[bool]]
 
 
 def backpropagate(
-    tape: Recording, seeds: Iterable[tuple[Node, Tensor]], sources: set[Node], consume: bool
+    tape: Recording,
+    seeds: Iterable[tuple[Node, Tensor]],
+    sources: set[Node],
+    consume: bool,
+    sparse: bool = False,
 ) -> dict[Node, Tensor]:
-    """The gradient of each source that the seeds reach. `consume` frees records on the way."""
+    """The gradient of each source that the seeds reach. `consume` frees records on the way.
+
+    A rule may give `IndexedSlices`. Only with `sparse` does the caller get them as they are.
+    """
     steps = _steps_from(sources, tape)
-    gradients: dict[Any, Tensor] = {}
+    gradients: dict[Any, Any] = {}
     for node, seed in seeds:
         gradients[node] = _sum(gradients[node], seed) if node in gradients else seed
     alone = (tape,) if consume else None
     has_rules = tape.has_rules
 
     def take(node: Node | None) -> Tensor | None:
-        return gradients.get(node) if node in sources else gradients.pop(node, None)
+        found = gradients.get(node) if node in sources else gradients.pop(node, None)
+        return found if found is None or isinstance(found, Tensor) else _settled(found, False)
 
     while steps:
         node, needs = steps.pop()
         upstream: Any
         if node.ports is None:
             upstream = gradients.get(node) if node in sources else gradients.pop(node, None)
-            if upstream is None:
-                continue
+            if not isinstance(upstream, Tensor):
+                if upstream is None:
+                    continue
+                upstream = _settled(upstream, node.op.gradient is passed_on and not has_rules)
         else:
             upstream = [take(port()) for port in node.ports]
             if all(gradient is None for gradient in upstream):
@@ -49,12 +61,43 @@ def backpropagate(
         if node.tapes == alone:
             node.inputs = ()
             node.result = None
+    for node, gradient in gradients.items():
+        if not isinstance(gradient, Tensor):
+            gradients[node] = _settled(gradient, sparse)
     return gradients
 
 
-def _sum(first: Tensor, second: Tensor) -> Tensor:
-    total: Tensor = AddN(first, second) if first._dtype is variant else add(first, second)
+class _PartialSum:
+    """Gradients of which some are slices. Those are joined once, when the sum is needed."""
+
+    def __init__(self, first: Any) -> None:
+        self.dense: Tensor | None = None
+        self.slices: list[indexed_slices.IndexedSlices] = []
+        self.add(first)
+
+    def add(self, gradient: Any) -> None:
+        if isinstance(gradient, Tensor):
+            self.dense = gradient if self.dense is None else add(self.dense, gradient)
+        else:
+            self.slices.append(gradient)
+
+
+def _sum(first: Any, second: Any) -> Any:
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        return AddN(first, second) if first._dtype is variant else add(first, second)
+    total = first if type(first) is _PartialSum else _PartialSum(first)
+    total.add(second)
     return total
+
+
+def _settled(gradient: Any, sparse: bool) -> Any:
+    """Slices or a partial sum as a tensor; or as slices, if `sparse` and no term is dense."""
+    if type(gradient) is _PartialSum:
+        slices = indexed_slices.joined(gradient.slices)
+        if gradient.dense is not None:
+            return add(gradient.dense, slices)
+        gradient = slices
+    return gradient if sparse else gradient._as_tensor()
 
 
 def _steps_from(sources: set[Node], tape: Recording) -> list[Step]:

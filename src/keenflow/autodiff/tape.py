@@ -12,7 +12,8 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DIFFERENTIABLE
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor, TensorLike
-from keenflow.ops import creation, measures, movement
+from keenflow.ops import creation, gathering, measures, movement
+from keenflow.ops.indexed_slices import IndexedSlices
 
 __all__ = ["GradientTape", "UnconnectedGradients"]
 
@@ -82,6 +83,8 @@ class GradientTape:
                 "Cannot watch with a tape that is unused or used up. Enter it first."
             )
         for item in _flatten(tensor):
+            if type(item) is IndexedSlices:
+                item = item.values
             if not isinstance(item, TensorLike):
                 raise ValueError(
                     f"Passed in object {item!r} of type {type(item).__name__!r}, "
@@ -145,7 +148,7 @@ class GradientTape:
         if self._active and not self._persistent:
             self._stop()
 
-        seeds = [(y._identity(), seed_for(y, seed)) for y, seed in zip(targets, given, strict=True)]
+        seeds = [*map(_seed, targets, given)]
         results = self._backward(tape, seeds, [source._identity() for source in flat_sources])
         if zero_if_unconnected:
             results = [
@@ -197,7 +200,7 @@ class GradientTape:
         ]
         consume = not self._persistent
         try:
-            found = backpropagate(tape, seeded, set(filter(None, source_nodes)), consume)
+            found = backpropagate(tape, seeded, set(filter(None, source_nodes)), consume, True)
         finally:
             if consume:
                 self._release()
@@ -205,6 +208,16 @@ class GradientTape:
             _own_seed(source, seeds) if node is None else found.get(node)
             for source, node in zip(sources, source_nodes, strict=True)
         ]
+
+
+def _seed(target: Any, given: Any) -> _Seed:
+    if type(target) is IndexedSlices:
+        if isinstance(given, IndexedSlices):
+            given = given.values
+        elif given is not None:
+            given = gathering.gather(seed_for(target, given), target.indices)
+        target = to_tensor(target.values)
+    return target._identity(), seed_for(target, given)
 
 
 def _own_seed(source: Tensor, seeds: Sequence[_Seed]) -> Tensor | None:

@@ -101,6 +101,11 @@ def not_differentiable(forward: Forward, upstream: Any, needs: Sequence[bool]) -
     return [None] * len(needs)
 
 
+def passed_on(forward: Forward, upstream: Any, needs: Sequence[bool]) -> list[Any]:
+    """The gradient of an op that gives its one input as it is. A sparse gradient stays sparse."""
+    return [upstream]
+
+
 class Op:
     """All that any layer knows of an op, under TensorFlow's names.
 

@@ -22,6 +22,8 @@ _live: "set[weakref.ref[Storage]]" = set()
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An array that starts on a cache line, so that no vector load straddles two."""
+    if dtype.hasobject:
+        return np.empty(shape, dtype)
     size = shapes.element_count(shape) * dtype.itemsize
     raw = np.empty(size + _ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)

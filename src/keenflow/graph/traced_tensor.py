@@ -33,6 +33,10 @@ class TracedTensor(Tensor):
     def _known(self) -> Array | None:
         return self._ir.value
 
+    @property
+    def _held(self) -> Shape:
+        return self._ir.held
+
     def _alias(self, node: Any) -> "TracedTensor":
         alias = TracedTensor(self._graph, self._ir, self._label)
         alias._node = node
@@ -68,8 +72,9 @@ class TracedTensor(Tensor):
 
     def __bool__(self) -> NoReturn:
         raise OperatorNotAllowedInGraphError(
-            "Using a symbolic `tf.Tensor` as a Python `bool` is not allowed: keenflow has no "
-            f"autograph yet, so `if` and `while` cannot depend on {self!r}. Use tf.where."
+            "Using a symbolic `tf.Tensor` as a Python `bool` is not allowed. The code that tests "
+            f"{self!r} was not converted by autograph: it is off, or the function has no source "
+            "or is of a kind that is left alone. Use tf.cond, tf.while_loop or tf.debugging."
         )
 
     def __len__(self) -> int:
@@ -80,8 +85,8 @@ class TracedTensor(Tensor):
     def __iter__(self) -> Iterator[Tensor]:
         if not self._shape or self._shape[0] is None:
             raise OperatorNotAllowedInGraphError(
-                f"Iterating over {self!r} is not allowed: keenflow has no autograph yet, so the "
-                "first dimension must be known."
+                f"Iterating over {self!r} is not allowed, since its first size is unknown. Only "
+                "a `for` statement that autograph converts can do that."
             )
         return (self[index] for index in range(self._shape[0]))
 

@@ -11,18 +11,19 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
-from keenflow.core.tensor import Array, Tensor
+from keenflow.core.tensor import Array, EagerTensor, Tensor
 from keenflow.ops import (
-    accumulate,
     batching,
     broadcasting,
     cast,
     comparison,
     creation,
+    indexed_slices,
     indices,
     joining,
     measures,
     movement,
+    places,
     ranges,
     reduce,
     transposing,
@@ -31,31 +32,17 @@ from keenflow.ops.indices import Gradients, followed, int_attribute
 
 __all__ = ["boolean_mask", "gather", "unsorted_segment_sum"]
 
-_INDEX_DTYPES = dtypes.INDICES | {dtypes.int16}
-
-
-def _check_indices(chosen: Array, limit: int, name: str, may_be_negative: bool = False) -> None:
-    if not chosen.size:
-        return
-    worst = chosen.argmax()
-    if chosen.item(worst) < limit:
-        worst = chosen.argmin()
-        if may_be_negative or chosen.item(worst) >= 0:
-            return
-    place = show(np.unravel_index(worst, chosen.shape)) if chosen.ndim else ""
-    raise invalid(f"{name}{place} = {chosen.item(worst)} is not in [0, {limit})")
-
 
 # GatherV2
 
 
-def _batch_rank(batch_dims: int, rank: int) -> int:
+def batch_rank(batch_dims: int, rank: int) -> int:
     if not -rank <= batch_dims <= rank:
         raise invalid(f"batch_dims = {batch_dims} is not in the range [{-rank}, {rank}]")
     return batch_dims + rank if batch_dims < 0 else batch_dims
 
 
-def _gathered(
+def gathered(
     params: tuple[Size, ...], chosen: tuple[Size, ...], axis: int, batch: int
 ) -> tuple[Size, ...]:
     if batch > axis:
@@ -70,9 +57,9 @@ def _gathered(
 def _gather(params: Array, chosen: Array, axis: Array, batch_dims: int) -> Any:
     indices.require_scalar(axis.shape, "axis")
     position = normalize_axis(axis.item(), params.ndim)
-    batch = _batch_rank(batch_dims, chosen.ndim)
-    sizes = _gathered(params.shape, chosen.shape, position, batch)
-    _check_indices(chosen, params.shape[position], "indices")
+    batch = batch_rank(batch_dims, chosen.ndim)
+    sizes = gathered(params.shape, chosen.shape, position, batch)
+    places.check(chosen, params.shape[position], "indices")
     indices.check_room(sizes, params.itemsize)
     if not batch:
         return params.take(chosen, position)
@@ -89,21 +76,27 @@ def _gather_shape(params: Operand, chosen: Operand, axis: Operand, batch_dims: i
         position = normalize_axis(int(position or 0), len(params.shape))
     if params.shape is None or chosen.shape is None:
         return None
-    batch = _batch_rank(batch_dims, len(chosen.shape))
+    batch = batch_rank(batch_dims, len(chosen.shape))
     if position is None:
         return (None,) * (len(params.shape) - 1 + len(chosen.shape) - batch)
-    return _gathered(params.shape, chosen.shape, position, batch)
+    return gathered(params.shape, chosen.shape, position, batch)
+
+
+def put_back(upstream: Tensor, sizes: Any, chosen: Tensor, axis: Any, batch_dims: int) -> Any:
+    """The gradient of gathering from a tensor of shape `sizes`: slices, if rows were gathered."""
+    position = indices.known(indices.as_tensor(axis))
+    if position == [0]:
+        return indexed_slices.of_rows(upstream, chosen, sizes)
+    # The same op on each element's own number tells where every result came from.
+    count: Any = math.prod(sizes) if isinstance(sizes, tuple) else reduce.reduce_prod(sizes)
+    numbers = movement.reshape(ranges.range(count), sizes)
+    sources = GatherV2(numbers, chosen, axis, batch_dims=batch_dims)
+    return movement.reshape(unsorted_segment_sum(upstream, sources, count), sizes)
 
 
 def _gather_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> Gradients:
-    _, chosen, axis = forward.inputs
     sizes = broadcasting.input_shape(forward, 0)
-    if indices.known(axis) == [0]:
-        return [unsorted_segment_sum(upstream, chosen, sizes[0]), None, None]
-    # The same op on each element's own number tells where every result came from.
-    count: Any = math.prod(sizes) if isinstance(sizes, tuple) else reduce.reduce_prod(sizes)
-    sources = GatherV2(movement.reshape(ranges.range(count), sizes), chosen, axis, **forward.attrs)
-    return [movement.reshape(unsorted_segment_sum(upstream, sources, count), sizes), None, None]
+    return [put_back(upstream, sizes, *forward.inputs[1:], **forward.attrs), None, None]
 
 
 def _batch_gather(batch: batching.Batch) -> Any:
@@ -123,17 +116,18 @@ def _batch_gather(batch: batching.Batch) -> Any:
     return batching.mapped(axes="axis batch_dims")(batch)
 
 
-GatherV2 = Op(
+GatherV2: Op = Op(
     "GatherV2",
     "params: Tparams, indices: Tindices, axis: Taxis",
     "output: Tparams",
-    types={"Tparams": dtypes.PLAIN, "Tindices": _INDEX_DTYPES, "Taxis": dtypes.INDICES},
+    types={"Tparams": dtypes.PLAIN, "Tindices": places.INDEX_DTYPES, "Taxis": dtypes.INDICES},
     attrs={"batch_dims": 0},
     kernel=_gather,
     shape=_gather_shape,
     partial=followed(_gather),
     saves="indices axis",
     gradient=_gather_gradient,
+    tangent=lambda forward, tangent, *_: GatherV2(tangent, *forward.inputs[1:], **forward.attrs),
     batch=_batch_gather,
 )
 
@@ -152,6 +146,9 @@ def gather(
     """
     batch_dims = int_attribute(batch_dims, "batch_dims")
     position = batch_dims if axis is None else axis
+    if hasattr(params, "sparse_read") and type(position) is int and position == batch_dims == 0:
+        rows: Tensor = params.sparse_read(indices)
+        return rows
     return GatherV2(to_tensor(params), to_tensor(indices), position, batch_dims=batch_dims)
 
 
@@ -176,7 +173,7 @@ def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str = "boolean_
 # UnsortedSegmentSum
 
 
-def _summed(data: Shape, ids: Shape, count: Size) -> Shape:
+def segmented(data: Shape, ids: Shape, count: Size) -> Shape:
     if count is not None and count < 0:
         raise invalid(f"num_segments must not be negative, but is {count}")
     if data is None or ids is None:
@@ -186,43 +183,42 @@ def _summed(data: Shape, ids: Shape, count: Size) -> Shape:
     return (count, *data[len(ids) :])
 
 
+def segment_rows(data: Array, ids: Array, count: Array) -> tuple[tuple[int, ...], Array, Array]:
+    """The result's shape, then the ids and the rows of the data that are not dropped."""
+    indices.require_scalar(count.shape, "num_segments")
+    sizes = segmented(data.shape, ids.shape, count.item()) or ()
+    places.check(ids, sizes[0], "segment_ids", may_be_negative=True)
+    return sizes, *places.without_negatives(ids.ravel(), places.as_matrix(data, ids.ndim))
+
+
 def _segment_sum(data: Array, ids: Array, count: Array) -> Array:
+    sizes, rows, matrix = segment_rows(data, ids, count)
+    return places.summed_at(sizes[0], rows, matrix).reshape(sizes)
+
+
+def segments_shape(data: Operand, ids: Operand, count: Operand) -> Shape:
     indices.require_scalar(count.shape, "num_segments")
-    sizes = _summed(data.shape, ids.shape, count.item()) or ()
-    _check_indices(ids, sizes[0], "segment_ids", may_be_negative=True)
-    wide = np.dtype(np.float32) if data.dtype in accumulate.HALVES else data.dtype
-    totals = indices.zeros(sizes, wide)
-    # NumPy's scatter is many times faster on single elements than on rows.
-    width = math.prod(sizes[1:])
-    kept = ids.ravel() >= 0
-    places = ids.ravel()[kept, None].astype(np.intp) * width + np.arange(width)
-    rows = data.reshape(ids.size, width)[kept].astype(wide, copy=False)
-    np.add.at(totals.reshape(-1), places.ravel(), rows.ravel())
-    return totals.astype(data.dtype, copy=False)
+    return segmented(data.shape, ids.shape, indices.single(count, "num_segments"))
 
 
-def _segment_sum_shape(data: Operand, ids: Operand, count: Operand) -> Shape:
-    indices.require_scalar(count.shape, "num_segments")
-    return _summed(data.shape, ids.shape, indices.single(count, "num_segments"))
-
-
-def _segment_sum_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> Gradients:
-    """A dropped slice takes its gradient from a row of zeros, put after the last segment."""
-    ids = forward.inputs[1]
-    sizes = measures.shape(upstream)
-    zeros = creation.zeros(joining.concat([[1], sizes[1:]], 0), upstream._dtype)
+def spread(segments: Tensor, ids: Tensor) -> Tensor:
+    """Each slice's segment. A dropped slice gets a row of zeros, put after the last segment."""
+    if type(ids) is EagerTensor and ids._value.min(initial=0) >= 0:
+        return gather(segments, ids)
+    sizes = measures.shape(segments)
+    zeros = creation.zeros(joining.concat([[1], sizes[1:]], 0), segments._dtype)
     wide = cast.cast(ids, dtypes.int64)
     rows = comparison.where(wide < 0, cast.cast(sizes[0], dtypes.int64), wide)
-    return [gather(joining.concat([upstream, zeros], 0), rows), None, None]
+    return gather(joining.concat([segments, zeros], 0), rows)
 
 
-def _batch_segment_sum(batch: batching.Batch) -> Tensor:
+def batch_segments(batch: batching.Batch) -> Tensor:
     """Each row has segments of its own. An id that is too large stays so for the whole batch."""
     count, size = (batching.as_dtype(x, dtypes.int64) for x in (batch.shared(2), batch.size))
     ids = cast.cast(batch.inputs[1], dtypes.int64)
     column = batching.reshaped(ranges.range(size), [batch.size], batching.ones(batch.rank(1)))
-    places = ids + comparison.where(ids < count, column, size) * count
-    totals = batch.run(batch.stacked(0), comparison.where(ids < 0, ids, places), size * count)
+    moved = ids + comparison.where(ids < count, column, size) * count
+    totals = batch.run(batch.stacked(0), comparison.where(ids < 0, ids, moved), size * count)
     return batching.reshaped(totals, [batch.size, count], batching.sizes_of(totals)[1:])
 
 
@@ -230,12 +226,12 @@ UnsortedSegmentSum = Op(
     "UnsortedSegmentSum",
     "data: T, segment_ids: Tindices, num_segments: Tnumsegments",
     "output: T",
-    types={"T": dtypes.NUMBERS, "Tindices": _INDEX_DTYPES, "Tnumsegments": dtypes.INDICES},
+    types={"T": dtypes.NUMBERS, "Tindices": places.INDEX_DTYPES, "Tnumsegments": dtypes.INDICES},
     kernel=_segment_sum,
-    shape=_segment_sum_shape,
+    shape=segments_shape,
     saves="segment_ids",
-    gradient=_segment_sum_gradient,
-    batch=_batch_segment_sum,
+    gradient=lambda forward, upstream, needs: [spread(upstream, forward.inputs[1]), None, None],
+    batch=batch_segments,
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from keenflow.core import dtypes, fastpath, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
-from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable
+from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable, passed_on
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, Tensor, TensorLike
 from keenflow.ops import batching, broadcasting, indices
@@ -75,7 +75,7 @@ def _unchanged(name: str, gradient: Any) -> Op:
     )
 
 
-Identity = _unchanged("Identity", lambda forward, upstream, needs: [upstream])
+Identity = _unchanged("Identity", passed_on)
 StopGradient = _unchanged("StopGradient", not_differentiable)
 _call_identity = fastpath.unary(Identity)
 _call_stop_gradient = fastpath.unary(StopGradient)

@@ -60,7 +60,7 @@ def _padded_shape(x: Operand, paddings: Operand, *value: Operand, sign: int = 1)
     return indices.as_shape(grown(x.shape or (None,) * len(margins), margins, sign))
 
 
-def _inside(shape: Sequence[int], margins: Margins) -> list[slice]:
+def inside(shape: Sequence[int], margins: Margins) -> list[slice]:
     return [slice(at, at + size) for size, (at, _) in zip(shape, margins, strict=True)]
 
 
@@ -72,11 +72,11 @@ def framed(x: Array, margins: Margins, value: Any = None) -> Array:
     indices.check_room(shape, x.itemsize)
     if value is None:
         value = b"" if x.dtype.hasobject else 0
-    result, inside = np.empty(shape, x.dtype), _inside(x.shape, margins)
-    result[tuple(inside)] = x
-    for axis, span in enumerate(inside):
-        result[(*inside[:axis], slice(span.start))] = value
-        result[(*inside[:axis], slice(span.stop, None))] = value
+    result, spans = np.empty(shape, x.dtype), inside(x.shape, margins)
+    result[tuple(spans)] = x
+    for axis, span in enumerate(spans):
+        result[(*spans[:axis], slice(span.start))] = value
+        result[(*spans[:axis], slice(span.stop, None))] = value
     return result
 
 
@@ -183,7 +183,7 @@ def _mirror_pad_grad(x: Array, paddings: Array, mode: str) -> Array:
         view = result.swapaxes(0, axis)
         for at, source, width in _images(size, *pair, mode):
             view[source : source + width] += view[at : at + width][::-1]
-    return result[(*_inside(shape, margins), ...)]
+    return result[(*inside(shape, margins), ...)]
 
 
 def along(m: Builder, x: Term, axis: int, start: Size, count: Size, step: int = 1) -> Term:

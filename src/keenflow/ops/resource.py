@@ -12,7 +12,7 @@ from keenflow.core.contexts import running
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, NotLowered, Term
-from keenflow.core.op import REQUIRED, Effect, Op, Operand, not_differentiable
+from keenflow.core.op import REQUIRED, Effect, Op, Operand, not_differentiable, passed_on
 from keenflow.core.resources import Storage, make_handle
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
@@ -21,15 +21,15 @@ from keenflow.core.tensor import Array
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
-def _variable(handle: Array) -> Storage:
+def variable_of(handle: Array) -> Storage:
     storage = handle.item()
     if type(storage) is not Storage:
         raise invalid(f"Expected the handle of a variable, not of a {type(storage).__name__}")
     return storage
 
 
-def _storage(handle: Array, dtype: np.dtype[Any]) -> Storage:
-    storage = _variable(handle)
+def storage_of(handle: Array, dtype: np.dtype[Any]) -> Storage:
+    storage = variable_of(handle)
     if storage.dtype._numpy != dtype:
         used = dtypes.as_dtype(dtype).name
         raise invalid(f"A {storage.dtype.name} variable cannot be used as {used}")
@@ -85,7 +85,7 @@ VarIsInitializedOp = Op(
     "resource: resource",
     "is_initialized: bool",
     effects=Effect.READ,
-    kernel=lambda handle: _variable(handle).value is not None,
+    kernel=lambda handle: variable_of(handle).value is not None,
     shape=lambda handle: (),
     gradient=not_differentiable,
 )
@@ -122,10 +122,10 @@ ReadVariableOp = Op(
     types={"dtype": dtypes.PLAIN},
     attrs={"dtype": REQUIRED},
     effects=Effect.READ,
-    kernel=lambda handle, dtype: _storage(handle, dtype._numpy).read(),
+    kernel=lambda handle, dtype: storage_of(handle, dtype._numpy).read(),
     shape=lambda handle, dtype: handle.held,
     lower=_lower_read,
-    gradient=lambda forward, upstream, needs: [upstream],
+    gradient=passed_on,
 )
 
 
@@ -138,7 +138,7 @@ def _check_fits(held: Shape, value: Shape) -> None:
 
 
 def _assign(handle: Array, value: Array, validate_shape: bool) -> None:
-    storage = _storage(handle, value.dtype)
+    storage = storage_of(handle, value.dtype)
     # Even without `validate_shape`, since compiled code relies on the declared shape.
     _check_fits(storage.shape, value.shape)
     storage.assign(value)
@@ -173,7 +173,7 @@ def _update_op(name: str, ufunc: np.ufunc, combine: Callable[[Term, Term], Term]
         "",
         types={"dtype": dtypes.NUMBERS},
         effects=Effect.READ | Effect.WRITE,
-        kernel=lambda handle, value: _storage(handle, value.dtype).update(ufunc, value),
+        kernel=lambda handle, value: storage_of(handle, value.dtype).update(ufunc, value),
         shape=_write_shape,
         lower=lower,
         gradient=not_differentiable,

@@ -127,14 +127,14 @@ def _span(size: Size, entry: builtins.slice) -> tuple[Size, Size, int]:
     return start, distance if abs(step) == 1 else (distance - 1) // abs(step) + 1, step
 
 
-def _subscript(bounds: Sequence[Array], masks: dict[str, int]) -> tuple[Any, ...]:
+def subscript(bounds: Sequence[Array], masks: dict[str, int]) -> tuple[Any, ...]:
     begin, end, strides = bounds
     if not begin.ndim == end.ndim == strides.ndim == 1:
         raise ValueError
     return _decode(begin.tolist(), end.tolist(), strides.tolist(), **masks)
 
 
-def _sliced_shape(shape: Shape, bounds: Sequence[Operand], masks: dict[str, int]) -> Shape:
+def sliced_shape(shape: Shape, bounds: Sequence[Operand], masks: dict[str, int]) -> Shape:
     begin, end, strides = map(indices.vector, bounds, ("begin", "end", "strides"))
     if begin is None or end is None or strides is None:
         return None
@@ -164,7 +164,7 @@ def _whole_batch(**entries: Any) -> batching.Rule:
 
 
 def _strided_slice(x: Array, *bounds: Array, **masks: int) -> Array:
-    part: Array = x[_subscript(bounds, masks)]
+    part: Array = x[subscript(bounds, masks)]
     return part
 
 
@@ -195,8 +195,8 @@ StridedSlice = Op(
     types={"T": dtypes.PLAIN, "Index": _BOUND_DTYPES},
     attrs=dict.fromkeys(_MASKS, 0),
     kernel=_strided_slice,
-    specialize=lambda *bounds, **masks: itemgetter(_subscript(bounds, masks)),
-    shape=lambda x, *bounds, **masks: _sliced_shape(x.shape, bounds, masks),
+    specialize=lambda *bounds, **masks: itemgetter(subscript(bounds, masks)),
+    shape=lambda x, *bounds, **masks: sliced_shape(x.shape, bounds, masks),
     partial=followed(_strided_slice),
     lower=_lower_strided_slice,
     saves="begin end strides",
@@ -233,10 +233,8 @@ def strided_slice(
     """`input_[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes entry `i`.
 
     In their order, the masks leave out its start, leave out its end, or make it `...`, `None` or
-    the index `begin[i]`.
+    the index `begin[i]`. With a variable as `var`, the result's `assign` writes to its slice.
     """
-    if var is not None:
-        raise NotImplementedError("Assignment to a slice, which `var` is for, is not built")
     if strides is None:
         bounds = _bound_tensors(begin, end)
         bounds.append(creation.ones_like(bounds[0]))
@@ -247,7 +245,11 @@ def strided_slice(
         (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask),
         _MASKS,
     )
-    return StridedSlice(to_tensor(input_), *bounds, **dict(zip(_MASKS, masks, strict=True)))
+    attrs = dict(zip(_MASKS, masks, strict=True))
+    part: Tensor = StridedSlice(to_tensor(input_), *bounds, **attrs)
+    if var is not None:
+        part._sliced_from = var, lambda: (bounds, attrs)
+    return part
 
 
 # StridedSliceGrad
@@ -258,7 +260,7 @@ def _strided_slice_grad(shape: Array, *arrays: Array, **masks: int) -> Array:
     if shape.ndim != 1:
         raise ValueError
     result = indices.zeros(shape.tolist(), part.dtype)
-    place = result[_subscript(bounds, masks)]
+    place = result[subscript(bounds, masks)]
     if place.shape != part.shape:
         raise ValueError
     place[...] = part
@@ -268,7 +270,7 @@ def _strided_slice_grad(shape: Array, *arrays: Array, **masks: int) -> Array:
 def _strided_slice_grad_shape(shape: Operand, *operands: Operand, **masks: int) -> Shape:
     *bounds, part = operands
     result = indices.as_shape(indices.vector(shape, "shape"))
-    expected = _sliced_shape(result, bounds, masks)
+    expected = sliced_shape(result, bounds, masks)
     if not compatible(expected, part.shape):
         raise invalid(f"dy has shape {show(part.shape)}, but the slice has {show(expected)}")
     return result

@@ -2,7 +2,6 @@
 
 import functools
 import numbers
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,12 @@ import numpy as np
 from keenflow.core import dtypes, errors, fastpath
 from keenflow.core.convert import to_tensor
 from keenflow.core.state import local
-from keenflow.core.tensor import EagerTensor, Tensor, TensorLike
+from keenflow.core.tensor import EagerTensor, Tensor, TensorLike, wrap
 from keenflow.ops import cast, gathering, indices, joining, slice_ops
 
 _INDEX_DTYPES = dtypes.INDICES | {dtypes.int16}
+# A smaller variable is copied in less time than it takes to avoid that.
+_LARGE_VARIABLE = 1 << 14
 
 
 def getitem(tensor: Any, index: Any) -> Tensor:
@@ -57,16 +58,39 @@ def getitem(tensor: Any, index: Any) -> Tensor:
 
 @functools.lru_cache(indices.KEPT)
 def _closure(key: tuple[Any, ...]) -> fastpath.Unary:
-    bounds, masks = _encode([slice(*entry) if type(entry) is tuple else entry for entry in key])
+    bounds, masks = encode([slice(*entry) if type(entry) is tuple else entry for entry in key])
     return fastpath.unary(slice_ops.StridedSlice, *bounds, **masks)
 
 
-def _by_op(tensor: Tensor, index: Any) -> Tensor:
-    if isinstance(index, bool) or (
+def copied_part(variable: Any, index: Any) -> Tensor | None:
+    """A slice of a large variable, read so that the next write need not copy the rest.
+
+    None leaves it to `getitem`.
+    """
+    state, storage = local.state, variable._storage
+    if storage is None or not state.plain or state.watcher is not None or is_mask(index):
+        return None
+    if storage.current().size < _LARGE_VARIABLE:
+        return None
+    # An index may itself be read from the variable, so it is worked out before the lock is taken.
+    bounds, masks = encode(index)
+    if any(type(bound) is not EagerTensor for bound in bounds):
+        return None
+    with storage.lock:
+        view = slice_ops.StridedSlice(wrap(storage.current(), variable._dtype), *bounds, **masks)
+        return wrap(view._value.copy(), variable._dtype)
+
+
+def is_mask(index: Any) -> bool:
+    return isinstance(index, bool) or (
         isinstance(index, TensorLike | np.ndarray) and index.dtype in (dtypes.bool, np.bool_)
-    ):
+    )
+
+
+def _by_op(tensor: Tensor, index: Any) -> Tensor:
+    if is_mask(index):
         return gathering.boolean_mask(tensor, index)
-    bounds, masks = _encode(index if isinstance(index, list | tuple) else [index])
+    bounds, masks = encode(index)
     return slice_ops.StridedSlice(tensor, *bounds, **masks)
 
 
@@ -85,8 +109,9 @@ def _scalar(index: Any) -> int | Tensor:
     )
 
 
-def _encode(entries: Sequence[Any]) -> tuple[list[Tensor], dict[str, int]]:
+def encode(index: Any) -> tuple[list[Tensor], dict[str, int]]:
     """The inputs `begin`, `end` and `strides`, and the masks."""
+    entries = index if isinstance(index, list | tuple) else [index]
     masks = dict(slice_ops.StridedSlice.attrs)
     rows: list[tuple[Any, Any, Any]] = []
     for position, entry in enumerate(entries):
