@@ -5,12 +5,13 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from keenflow.core import dtypes
+from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
-from keenflow.ops import arithmetic, comparison, complex_numbers, nn, piecewise
+from keenflow.ops import arithmetic, cast, comparison, complex_numbers, movement, nn, piecewise
 from keenflow.ops.reduce import reduce_max, reduce_mean, reduce_sum
 from keenflow.ops.transcendental import sqrt
+from keenflow.ops.transposing import transpose
 
 __all__ = [
     "clip_by_global_norm",
@@ -60,11 +61,34 @@ def _matrix_norm(x: Tensor, ord: Any, axes: Sequence[Any], keepdims: Any) -> Ten
     if ord in ("euclidean", "fro"):
         return _euclidean(x, axes, keepdims)
     if ord == 2:
-        raise NotImplementedError("The matrix norm with ord=2 needs svd, which is not built yet")
+        return _spectral_norm(x, axes, keepdims)
     if ord not in (1, math.inf):
         raise ValueError(f"A matrix norm's `ord` must be 'fro', 1, 2 or infinity, not {ord!r}")
     sums = reduce_sum(piecewise.abs(x), axes[0 if ord == 1 else 1], True)
     return reduce_max(sums, axes, keepdims)
+
+
+def _spectral_norm(x: Tensor, axes: Sequence[int], keepdims: Any) -> Tensor:
+    from keenflow.ops.matrices.orthogonal import svd  # Not needed at start-up.
+
+    if x._shape is None:
+        raise NotImplementedError("The matrix norm with ord=2 must know the rank to be traced")
+    rank = len(x._shape)
+    last = [shapes.normalize_axis(axis, rank) for axis in axes]
+    matrices = transpose(x, [axis for axis in range(rank) if axis not in last] + last)
+    largest = reduce_max(svd(matrices, compute_uv=False), -1)
+    for axis in sorted(last) if keepdims else ():
+        largest = movement.expand_dims(largest, axis)
+    return largest
+
+
+def normalize(
+    tensor: Any, ord: Any = "euclidean", axis: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """`tensor` divided by its `norm`, and that norm with every axis kept."""
+    x = to_tensor(tensor)
+    size = cast.cast(norm(x, ord, axis, keepdims=True), x._dtype)
+    return x / size, size
 
 
 def _tensors(t_list: Any) -> list[Tensor | None]:

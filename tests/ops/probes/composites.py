@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from tests.probing import Raises, attempt, differs
+from tests.probing import attempt, differs
 
 _CUBE = np.float32(np.arange(-5, 7).reshape(2, 3, 2))
 
@@ -43,7 +43,6 @@ def norm_at_the_edges(tf):
     ]
 
 
-@differs("It needs svd, which is not built yet.", Raises("NotImplementedError"))
 def spectral_norm(tf):
     return tf.norm(tf.eye(2), 2, (0, 1))
 

@@ -1,0 +1,1 @@
+"""The ops and functions of `tf.linalg`, other than the matrix product."""

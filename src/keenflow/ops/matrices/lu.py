@@ -1,0 +1,161 @@
+"""The LU factorisation, what is solved with it, and determinants."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes
+from keenflow.core.convert import to_tensor
+from keenflow.core.dtypes import DType
+from keenflow.core.errors import invalid
+from keenflow.core.op import Forward
+from keenflow.core.shapes import Shape
+from keenflow.core.tensor import Array, Tensor
+from keenflow.ops import batching, cast, comparison, creation, gathering, measures, ranges
+from keenflow.ops.complex_numbers import conj, real
+from keenflow.ops.grids import eye
+from keenflow.ops.linalg import matmul
+from keenflow.ops.matrices import common
+from keenflow.ops.matrices.common import declare, size_of, square, stacked
+from keenflow.ops.matrices.diagonals import diag_part, set_diag
+from keenflow.ops.matrices.masks import band_part
+from keenflow.ops.matrices.solving import cholesky, inv, triangular_solve
+from keenflow.ops.reduce import reduce_sum
+from keenflow.ops.results import named_results
+from keenflow.ops.transcendental import log
+
+
+def _lu(x: Array, output_idx_type: DType) -> list[Array]:
+    if not x.size:
+        return [x, np.empty(x.shape[:-1], output_idx_type._numpy)]
+    import scipy.linalg
+
+    places, lower, upper = scipy.linalg.lu(x, check_finite=False, p_indices=True)
+    if not upper.diagonal(0, -2, -1).all():
+        raise invalid("Input is not invertible.")
+    return [np.tril(lower, -1) + upper, places.argsort().astype(output_idx_type._numpy)]
+
+
+def _lu_shapes(x: Any, output_idx_type: DType) -> list[Shape]:
+    batch, order = square(x.shape)
+    return [stacked(batch, order, order), stacked(batch, order)]
+
+
+Lu = declare(
+    "Lu",
+    "input: T",
+    "lu: T, p: output_idx_type",
+    types={"T": common.LAPACK, "output_idx_type": dtypes.INDICES},
+    attrs={"output_idx_type": dtypes.int32},
+    kernel=_lu,
+    shape=_lu_shapes,
+)
+
+
+def _through_log_determinant(forward: Forward, g: Tensor) -> list[Tensor]:
+    return [g[..., None, None] * inv(forward.inputs[0], adjoint=True)]
+
+
+MatrixDeterminant = declare(
+    "MatrixDeterminant",
+    "input: T",
+    "output: T",
+    kernel=np.linalg.det,
+    shape=lambda x: square(x.shape)[0],
+    saves="input out",
+    gradient=lambda forward, g, needs: _through_log_determinant(forward, g * conj(forward.output)),
+)
+
+
+def _slogdet_gradient(forward: Forward, upstream: Any, needs: Sequence[bool]) -> Sequence[Any]:
+    for_sign, for_size = upstream
+    g = None if for_size is None else common.real_part(for_size)
+    if for_sign is not None and for_sign._dtype.is_complex:
+        turned = for_sign * conj(forward.output[0])
+        phase = turned - common.real_part(turned)
+        g = phase if g is None else g + phase
+    return [None] if g is None else _through_log_determinant(forward, g)
+
+
+LogMatrixDeterminant = declare(
+    "LogMatrixDeterminant",
+    "input: T",
+    "sign: T, log_abs_determinant: T",
+    kernel=lambda x: [np.asarray(part, x.dtype) for part in np.linalg.slogdet(x)],
+    shape=lambda x: [square(x.shape)[0]] * 2,
+    saves="input out",
+    gradient=_slogdet_gradient,
+)
+
+
+def det(input: Any, name: str | None = None) -> Tensor:
+    """The determinant of each matrix."""
+    return MatrixDeterminant(input)
+
+
+def slogdet(input: Any, name: str | None = None) -> Any:
+    """The sign of each determinant, and the logarithm of its magnitude."""
+    return named_results(LogMatrixDeterminant)(*LogMatrixDeterminant(input))
+
+
+def logdet(matrix: Any, name: str | None = None) -> Tensor:
+    """The logarithm of the determinant of each Hermitian positive definite matrix."""
+    return 2.0 * reduce_sum(log(real(diag_part(cholesky(matrix)))), -1)
+
+
+def lu(input: Any, output_idx_type: Any = dtypes.int32, name: str | None = None) -> Any:
+    """L and U in one matrix, without L's diagonal of ones, and the rows `p` whose product it is."""
+    return named_results(Lu)(*Lu(input, output_idx_type=dtypes.as_dtype(output_idx_type)))
+
+
+def _unpacked(lower_upper: Any, perm: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """L, U and the permutation. Their shapes are always checked, whatever `validate_args` is."""
+    both, perm = to_tensor(lower_upper, hint=dtypes.float32), to_tensor(perm, hint=dtypes.int32)
+    shape = both._shape
+    if shape is not None:
+        if len(shape) < 2 or (None not in shape[-2:] and shape[-2] != shape[-1]):
+            raise ValueError(f"`lower_upper` must hold square matrices, but has shape {shape}")
+        if perm._shape is not None and len(perm._shape) != len(shape) - 1:
+            raise ValueError("The rank of `perm` must be one less than that of `lower_upper`")
+    lower = set_diag(band_part(both, -1, 0), creation.ones_like(diag_part(both)))
+    return lower, band_part(both, 0, -1), perm
+
+
+def _rows(x: Tensor, order: Tensor) -> Tensor:
+    """The rows of each matrix in the given order. The batch shapes broadcast."""
+    positions = ranges.range(measures.size(x[..., :1]))
+    positions = batching.reshaped(positions, batching.sizes_of(x)[:-1])
+    chosen = positions[..., :1] + cast.cast(order, dtypes.int32)
+    return gathering.gather(
+        batching.reshaped(x, [measures.size(positions), size_of(x, -1)]), chosen
+    )
+
+
+def lu_solve(
+    lower_upper: Any, perm: Any, rhs: Any, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """Solves A x = `rhs`, given `lu(A)`."""
+    lower, upper, perm = _unpacked(lower_upper, perm)
+    rhs = to_tensor(rhs, hint=lower._dtype)
+    if rhs._shape is not None and len(rhs._shape) < 2:
+        raise ValueError(f"`rhs` must have rank 2 or more, but has shape {rhs._shape}")
+    return triangular_solve(upper, triangular_solve(lower, _rows(rhs, perm)), lower=False)
+
+
+def lu_matrix_inverse(
+    lower_upper: Any, perm: Any, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """The inverse of A, given `lu(A)`."""
+    both = to_tensor(lower_upper, hint=dtypes.float32)
+    return lu_solve(both, perm, eye(size_of(both, -1), dtype=both._dtype))
+
+
+def lu_reconstruct(
+    lower_upper: Any, perm: Any, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """A, given `lu(A)`."""
+    lower, upper, perm = _unpacked(lower_upper, perm)
+    places = ranges.range(size_of(perm, -1))
+    hits = comparison.equal(common.as_row(cast.cast(perm, dtypes.int32)), places[:, None])
+    return _rows(matmul(lower, upper), reduce_sum(comparison.where(hits, places, 0), -1))

@@ -1,0 +1,1 @@
+"""The ops and functions of `tf.signal` and `tf.audio`."""
