@@ -65,7 +65,7 @@ class CustomDevice(abc.ABC):
 
     def unwrap(self, tensor: Any) -> Any:
         """The payload of a tensor on this device."""
-        if not self.holds(tensor):
+        if type(tensor) is not CustomTensor or tensor._device is not self:
             raise errors.invalid(f"The tensor is on {tensor.device}, not on {self.name}")
         return tensor._payload
 

@@ -19,6 +19,7 @@ class DeviceSet:
         self._devices: dict[DeviceSpec, Device | CustomDevice] = {HOST: self.host}
         self._found: dict[DeviceSpec, Device | CustomDevice | None] = {}
         self._lock = threading.RLock()
+        self.is_closed = False
 
     def physical(self) -> list[Device]:
         return [device for device in self._devices.values() if isinstance(device, Device)]
@@ -54,14 +55,16 @@ class DeviceSet:
 
     def close(self) -> None:
         with self._lock:
-            devices = self._devices
+            devices, self.is_closed = self._devices, True
             self._replace({HOST: self.host})
         for device in reversed(devices.values()):
             device.close()
 
     def find(self, spec: DeviceSpec) -> Device | CustomDevice | None:
         found = self._found
-        if spec not in found:
+        try:
+            return found[spec]
+        except KeyError:
             devices = self._devices
             found[spec] = devices.get(spec) or next(
                 (device for name, device in devices.items() if spec.matches(name)), None

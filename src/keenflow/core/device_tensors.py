@@ -1,6 +1,5 @@
 """Eager tensors that are not ready on CPU:0: pending, on another device, or on a custom one."""
 
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keenflow.core import dtypes
@@ -8,7 +7,7 @@ from keenflow.core.device_spec import ANYWHERE, HOST_NAME
 from keenflow.core.dtypes import DType
 from keenflow.core.executors import Task
 from keenflow.core.shapes import Shape
-from keenflow.core.state import changed
+from keenflow.core.state import local
 from keenflow.core.tensor import Array, EagerTensor, wrap
 
 if TYPE_CHECKING:
@@ -122,6 +121,17 @@ def on_device(device: "Device", buffer: Any, dtype: DType) -> EagerTensor:
     return DeviceTensor(device, buffer, dtype)
 
 
-def outside_scopes() -> AbstractContextManager[None]:
-    """What a custom device's hooks run in."""
-    return changed(context=None, watcher=None, device=ANYWHERE, on_host=True)
+class outside_scopes:
+    """What a custom device's hooks run in. It is `state.changed`, written out for speed."""
+
+    __slots__ = ("_previous",)
+
+    def __enter__(self) -> None:
+        state = local.state
+        self._previous = state, state.context, state.watcher, state.device, state.on_host
+        state.context, state.watcher, state.device, state.on_host = None, None, ANYWHERE, True
+        state.refresh()
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        state, state.context, state.watcher, state.device, state.on_host = self._previous
+        state.refresh()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Copied for each use: a kernel on this path may call back into keenflow, and a context cannot
 # be entered twice.
-_QUIET = quiet_numpy()
+QUIET = quiet_numpy()
 
 
 class ArrayOperand(NamedTuple):
@@ -44,7 +44,7 @@ def run_kernel(
 ) -> list[Array]:
     """Runs an op's NumPy kernel, and turns a failure into TensorFlow's error."""
     try:
-        results = _QUIET.copy().run(op.kernel, *arrays, **attrs)
+        results = QUIET.copy().run(op.kernel, *arrays, **attrs)
     except Exception as failure:
         raise _diagnose(op, list(map(ArrayOperand, arrays, input_dtypes)), attrs, failure) from None
     if op.single_output:

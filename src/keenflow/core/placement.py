@@ -1,11 +1,13 @@
 """Chooses the device of an eager op or function call, and sends it there."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keenflow.core import dtypes, errors, function_placement
 from keenflow.core.cancellation import CancellationManager
 from keenflow.core.contexts import Context, current_context
+from keenflow.core.cpu_path import run_on_cpu
 from keenflow.core.custom_devices import CustomDevice
 from keenflow.core.device_spec import ANYWHERE, DeviceSpec
 from keenflow.core.device_tensors import CustomTensor, DeviceTensor, outside_scopes
@@ -22,6 +24,12 @@ if TYPE_CHECKING:
     from keenflow.core.op import Op
 
 
+_spec_of = functools.lru_cache(maxsize=1024)(checked_spec)
+_PURE = Effect.NONE
+# `isinstance` without the cost of asking an abstract class.
+_is_custom = type.__instancecheck__.__get__(CustomDevice)
+
+
 class OpCall:
     """An op or a function call on its way to a device. A custom device is handed one."""
 
@@ -36,19 +44,21 @@ class OpCall:
         attrs: Mapping[str, Any],
         cancellation: CancellationManager | None,
     ) -> None:
+        kinds = []
         for tensor in inputs:
             if not isinstance(tensor, EagerTensor):
                 raise TypeError(
                     f"{tensor!r} is out of scope and cannot be an input of {op.name}: it belongs "
                     "to a traced function. Return it from that function, or keep it in a variable."
                 )
+            kinds.append(tensor._dtype)
         self.context = context
         self.inputs = inputs
         self.cancellation = cancellation
         self._request = request
         self._op = op
         self._attrs = attrs
-        self._dtypes = tuple([tensor._dtype for tensor in inputs])
+        self._dtypes = tuple(kinds)
 
     @property
     def name(self) -> str:
@@ -65,6 +75,11 @@ class OpCall:
         return self._request.to_string()
 
     @property
+    def is_placed(self) -> bool:
+        """Whether a device was asked for."""
+        return self._request != ANYWHERE
+
+    @property
     def output_dtypes(self) -> tuple[DType, ...]:
         try:
             return self._op.output_dtypes(self._dtypes, self._attrs)
@@ -78,7 +93,8 @@ class OpCall:
     @property
     def may_block(self) -> bool:
         """Whether it may wait for an op on another device, as a collective does."""
-        return Effect.WAIT in self._op.effects
+        effects = self._op.effects
+        return effects is not _PURE and Effect.WAIT in effects
 
     def is_constant(self, position: int) -> bool:
         """Whether an input is a Python or NumPy value that was given in place of a tensor."""
@@ -95,24 +111,33 @@ class OpCall:
         """Runs the same op on another device. What is not given stays as it was."""
         inputs = self.inputs if inputs is None else inputs
         cancellation = cancellation or self.cancellation
-        call = OpCall(
-            self.context, checked_spec(device), self._op, inputs, self._attrs, cancellation
-        )
-        return _place(call, executor)
+        context, request, op = self.context, _spec_of(device), self._op
+        if executor is cancellation is None and (
+            outputs := run_on_cpu(context, request, op, inputs, self._attrs)
+        ):
+            return outputs
+        return _place(OpCall(context, request, op, inputs, self._attrs, cancellation), executor)
 
 
 def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Tensor]:
     """Runs an op eagerly, under all of the thread's modes, unseen by tapes."""
     state = local.state
-    return _place(OpCall(current_context(), state.device, op, inputs, attrs, state.cancellation))
+    context = current_context()
+    if state.cancellation is None and (
+        outputs := run_on_cpu(context, state.device, op, inputs, attrs)
+    ):
+        return outputs
+    return _place(OpCall(context, state.device, op, inputs, attrs, state.cancellation))
 
 
 def _place(call: OpCall, executor: Executor | None = None) -> Sequence[Tensor]:
     context = call.context
-    if not context._finalizer.alive:
+    if context._devices.is_closed:
         raise errors.FailedPreconditionError(None, None, f"The context of {call.name} is closed")
-    device = _choose(call)
-    if isinstance(device, CustomDevice):
+    device: Any = context._devices.find(call._request)
+    if not _is_custom(device):
+        device = _choose(call, device)
+    if _is_custom(device):
         outputs = _run_custom(call, device, executor)
     else:
         outputs = _run_physical(call, device, executor)
@@ -123,12 +148,9 @@ def _place(call: OpCall, executor: Executor | None = None) -> Sequence[Tensor]:
     return outputs
 
 
-def _choose(call: OpCall) -> Device | CustomDevice:
-    """A custom device that is asked for; else the device of a resource; else the one asked for."""
+def _choose(call: OpCall, requested: Device | None) -> Device | CustomDevice:
+    """The custom device of an input; else the device of a resource; else the one asked for."""
     devices = call.context._devices
-    requested = devices.find(call._request)
-    if isinstance(requested, CustomDevice):
-        return requested
     custom = _custom_device_of(call)
     if custom is not None:
         return custom
@@ -166,13 +188,18 @@ def _run_custom(call: OpCall, device: CustomDevice, executor: Executor | None) -
         else:
             with call.context.executor_scope(executor):
                 outputs = device.execute(call)
-    is_list = isinstance(outputs, list | tuple)
-    if not is_list or tuple([getattr(output, "_dtype", None) for output in outputs]) != expected:
-        names = [dtype.name for dtype in expected]
-        message = f"{device.name} must return a list of tensors of {names}, not {outputs!r:.200}"
-        raise name_op(errors.InternalError(None, None, message), call._op)
-    # A tape marks the objects that it is given, and the device may have kept or been given these.
-    return [output._alias(None) for output in outputs]
+    aliases = []
+    if isinstance(outputs, (list, tuple)) and len(outputs) == len(expected):
+        for output in outputs:
+            if getattr(output, "_dtype", None) is not expected[len(aliases)]:
+                break
+            # A tape marks the objects that it is given, and the device may have kept these.
+            aliases.append(output._alias(None))
+        else:
+            return aliases
+    names = [dtype.name for dtype in expected]
+    message = f"{device.name} must return a list of tensors of {names}, not {outputs!r:.200}"
+    raise name_op(errors.InternalError(None, None, message), call._op)
 
 
 def _run_physical(call: OpCall, device: Device, executor: Executor | None) -> Sequence[Tensor]:

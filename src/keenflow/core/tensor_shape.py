@@ -1,5 +1,6 @@
 """The public shape class."""
 
+import math
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -104,8 +105,10 @@ class TensorShape:
         return of_sizes((None,) * (key.stop - start))
 
     def num_elements(self) -> int | None:
-        count: int | None = shapes.element_count(self._dims)
-        return count
+        try:
+            return math.prod(self._dims)  # type: ignore[arg-type]
+        except TypeError:  # The rank or a size is None.
+            return None
 
     def is_fully_defined(self) -> bool:
         return shapes.is_known(self._dims)

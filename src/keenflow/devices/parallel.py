@@ -30,6 +30,9 @@ _FEWEST_SECONDS = 300e-6
 _FUNCTIONS_TIMED = 256
 _numbers = itertools.count()
 
+# For each component, the outputs of one op.
+_Outputs = Sequence[Sequence[Tensor]]
+
 
 class _Deferred:
     """The components of an output whose op has been started. `shape` is trusted if it is set."""
@@ -124,30 +127,26 @@ class ParallelDevice(CustomDevice):
         special = _SPECIAL.get(call.name)
         if special is not None:
             return special(self, call)
-        if not call.device and not any(x.dtype is dtypes.resource for x in call.inputs):
+        if not call.is_placed and not any(x.dtype is dtypes.resource for x in call.inputs):
             raise errors.InternalError(
                 None,
                 None,
                 f"{call.name} has an input on {self.name}, but is not placed there. Run it inside "
                 "`with device:`, or unpack the input.",
             )
-        columns = [self._parts_of_input(call, place) for place in range(len(call.inputs))]
-        rows = list(zip(*columns, strict=True)) if columns else [()] * len(self.components)
+        rows = self._rows(call)
         if self._thread.started is not None:
             self._has_started = True
             run = self._fanout.start(call, rows)
             self._thread.started.append(run)
             return [self.wrap(_Deferred(run, i), x) for i, x in enumerate(call.output_dtypes)]
-        if call.may_block or self._gains_from_threads(call, rows[0]):
-            run = self._fanout.start(call, rows)
-            outputs, seconds = run.result(), run.seconds
-        else:
-            outputs, seconds = self._run_in_turn(call, rows)
         if call.is_function:
-            if len(self._seconds) >= _FUNCTIONS_TIMED:
-                self._seconds.clear()
-            self._seconds[call.name] = seconds
-        return [self.wrap(parts, parts[0].dtype) for parts in zip(*outputs, strict=True)]
+            outputs = self._run_function(call, rows)
+        elif call.may_block or (self._gains_from_threads(call) and _is_large(rows[0])):
+            outputs = self._fanout.start(call, rows).result()
+        else:
+            outputs = self._run_in_turn(call, rows)
+        return list(map(self.wrap, zip(*outputs), call.output_dtypes))  # noqa: B905
 
     def copy_on(self, tensor: Tensor) -> Tensor:
         raise errors.UnimplementedError(
@@ -186,34 +185,47 @@ class ParallelDevice(CustomDevice):
         parts: Sequence[Tensor] = payload
         return parts
 
-    def _parts_of_input(self, call: OpCall, place: int) -> Sequence[Tensor]:
-        tensor = call.inputs[place]
-        if self.holds(tensor):
-            return self._parts(self.unwrap(tensor))
-        if call.is_constant(place):
-            return [tensor] * len(self.components)
-        raise errors.invalid(
-            f"Input #{place} of {call.name} is on {tensor.device}, not on {self.name}. Use pack "
-            f"to give each component a value, or make it on the device. It is {tensor!s:.200}"
-        )
+    def _rows(self, call: OpCall) -> Sequence[Sequence[Tensor]]:
+        """Each component's inputs."""
+        columns: list[Sequence[Tensor]] = []
+        for tensor in call.inputs:
+            if self.holds(tensor):
+                payload = self.unwrap(tensor)
+                columns.append(payload if type(payload) is tuple else self._parts(payload))
+            elif call.is_constant(len(columns)):
+                columns.append([tensor] * len(self.components))
+            else:
+                raise errors.invalid(
+                    f"Input #{len(columns)} of {call.name} is on {tensor.device}, not on "
+                    f"{self.name}. Use pack to give each component a value, or make it on the "
+                    f"device. It is {tensor!s:.200}"
+                )
+        return list(zip(*columns)) or [()] * len(self.components)  # noqa: B905
 
-    def _gains_from_threads(self, call: OpCall, inputs: Sequence[Tensor]) -> bool:
-        """Other devices work in the background anyway. A function is judged by its last call."""
-        if not self._is_local or len(self.components) == 1 or call.context.executor.is_async:
-            return False
-        if call.is_function:
-            return self._seconds.get(call.name, 0.0) >= _FEWEST_SECONDS
-        return sum([x.shape.num_elements() or 0 for x in inputs]) >= _FEWEST_ELEMENTS
+    def _gains_from_threads(self, call: OpCall) -> bool:
+        """Whether long work would. Other devices work in the background anyway."""
+        return self._is_local and len(self.components) > 1 and not call.context.executor.is_async
 
-    def _run_in_turn(
-        self, call: OpCall, rows: Sequence[Sequence[Tensor]]
-    ) -> tuple[Sequence[Sequence[Tensor]], float]:
+    def _run_function(self, call: OpCall, rows: Sequence[Sequence[Tensor]]) -> _Outputs:
+        """A function is judged by its last call."""
+        is_long = self._seconds.get(call.name, 0.0) >= _FEWEST_SECONDS
+        if call.may_block or (is_long and self._gains_from_threads(call)):
+            run = self._fanout.start(call, rows)
+            outputs, seconds = run.result(), run.seconds
+        else:
+            started = time.perf_counter()
+            outputs = self._run_in_turn(call, rows)
+            seconds = (time.perf_counter() - started) / len(rows)
+        if len(self._seconds) >= _FUNCTIONS_TIMED:
+            self._seconds.clear()
+        self._seconds[call.name] = seconds
+        return outputs
+
+    def _run_in_turn(self, call: OpCall, rows: Sequence[Sequence[Tensor]]) -> _Outputs:
         if self._has_started:
             self._has_started = False
             self._fanout.wait()
-        started = time.perf_counter()
-        outputs = list(map(call.replay, self.components, rows))
-        return outputs, (time.perf_counter() - started) / len(rows)
+        return list(map(call.replay, self.components, rows))
 
     def _check_count(self, count: int, what: str) -> None:
         if count != len(self.components):
@@ -279,6 +291,13 @@ class StartedOp:
             else:
                 output.shape.assert_is_compatible_with(shape)
         return self._outputs
+
+
+def _is_large(inputs: Sequence[Tensor]) -> bool:
+    count = 0
+    for tensor in inputs:
+        count += tensor.shape.num_elements() or 0
+    return count >= _FEWEST_ELEMENTS
 
 
 def _read(value: Any) -> Tensor:
