@@ -9,7 +9,7 @@ import pytest
 from mpi4py import MPI
 
 import keenflow as tf
-from keenflow.distribute.mpi_world import World
+from keenflow.distribute.mpi_world import world
 from tests.distribute import training
 
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
@@ -49,7 +49,7 @@ def reductions():
     same(strategy.reduce("MEAN", rows, 0), np.float32(every.mean()))
 
 
-def large_results_stay_apart():
+def kept_results():
     kept = [all_reduce(tf.fill([100_000], float(turn)))[:3] for turn in range(20)]
     same(kept, np.outer(range(20), [SIZE] * 3))
 
@@ -96,21 +96,21 @@ def variables():
         same(tf.Variable(["rank" * RANK, str(RANK)]), [b"", b"0"])
 
 
+def sparse_rows():
+    rows = tf.IndexedSlices(tf.ones([RANK, 2]), tf.range(RANK), tf.constant([SIZE, 2]))
+    total = all_reduce(rows)
+    same(total.indices, np.concatenate([np.arange(rank) for rank in RANKS]))
+    same(tf.convert_to_tensor(total)[:, 0], SIZE - 1 - RANKS)
+
+
 def buckets():
     values = [tf.fill([size], float(size + RANK)) for size in range(1, 41)]
-    meetings = []
-    sys.setprofile(
-        lambda frame, event, _: (
-            event == "call" and frame.f_code is World.sum.__code__ and meetings.append(1)
-        )
-    )
     # The 40 tensors take 3,280 bytes.
-    for options, counts in ((None, [1]), (Options(1024), [4]), (Options(1), [40])):
-        meetings.clear()
+    for options, count in ((None, 1), (Options(1024), 4), (Options(1), 40)):
+        before = world().finished
         for size, total in enumerate(all_reduce(values, options=options), 1):
             same(total, np.full(size, sum(size + RANKS)))
-        assert len(meetings) in counts, len(meetings)
-    sys.setprofile(None)
+        assert world().finished - before == count
 
 
 def mismatches():

@@ -119,3 +119,22 @@ def test_a_mean_over_an_axis_weighs_replicas_by_their_rows(strategy):
         lambda context: tf.constant(np.split(rows, [1])[context.replica_id_in_sync_group])
     )
     assert float(strategy.reduce("MEAN", x, 0)) == rows.mean()
+
+
+def test_a_write_to_a_part_reaches_every_copy(strategy):
+    with strategy.scope():
+        v = tf.Variable([1, 2, 3])
+    v[1:].assign([5, 6])
+    v.scatter_nd_add([[0]], [10])
+    assert copies(v) == [[11, 5, 6]] * 2
+
+
+def test_parts_of_a_local_variable_are_aggregated_when_read(strategy):
+    on_read, summed = tf.VariableSynchronization.ON_READ, tf.VariableAggregation.SUM
+    with strategy.scope():
+        v = tf.Variable([0.0, 0.0], synchronization=on_read, aggregation=summed)
+    strategy.run(lambda: v[1].assign(number()))
+    assert copies(v) == [[0, 1], [0, 2]]
+    assert [*map(float, (tf.gather(v, 1), v.gather_nd([1]), v[1]))] == [3, 3, 3]
+    with pytest.raises(NotImplementedError, match="outside the replicas"):
+        v[0].assign(1.0)

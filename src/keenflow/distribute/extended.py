@@ -16,6 +16,7 @@ from keenflow.distribute.reducers import CrossDeviceOps, Pair, column_of, copies
 from keenflow.distribute.replica_context import DefaultReplicaContext, ReplicaContext
 from keenflow.distribute.replicas import Run
 from keenflow.distribute.values import Mirrored, PerReplica, local_results, regroup, select
+from keenflow.function import autograph
 from keenflow.ops.joining import concat
 from keenflow.ops.variable import Variable
 from keenflow.ops.variable_creators import creators_in_force, using_creators
@@ -108,9 +109,9 @@ class StrategyExtended:
         results = []
         for place, part in enumerate(parts):
             own_args, own_kwargs = select((args, kwargs or {}), place, len(parts))
-            with roles.playing(self._update_roles[place] if is_own else role):
-                with device_scope(part.device):
-                    results.append(fn(part, *own_args, **own_kwargs))
+            own_role = self._update_roles[place] if is_own else role
+            with roles.playing(own_role), device_scope(part.device):
+                results.append(autograph.callback(fn)(part, *own_args, **own_kwargs))
         if all(result is part for result, part in zip(results, parts, strict=True)):
             merged = var
         else:

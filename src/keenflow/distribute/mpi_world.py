@@ -62,7 +62,8 @@ class World:
         self.rank: int = self._ranks.rank
         self.size: int = self._ranks.size
         self._lock = threading.Lock()
-        self._finished = 0
+        # How many collectives this rank has been through.
+        self.finished = 0
         self._broken: errors.OpError | None = None
         self._mismatch = ""
         # What each rank that left said, and how many collectives it had finished by then.
@@ -123,7 +124,7 @@ class World:
             except BaseException as failure:
                 self.abandon(failure)
                 raise
-            self._finished += 1
+            self.finished += 1
             if unlike:
                 self._mismatch = f"The MPI ranks disagree: {unlike}"
                 raise errors.invalid(self._mismatch)
@@ -157,7 +158,7 @@ class World:
 
     def _check_others(self, text: str, wait: Wait, waited: float) -> None:
         self._read_notices()
-        causes = [cause for finished, cause in self._notices if finished <= self._finished]
+        causes = [cause for finished, cause in self._notices if finished <= self.finished]
         kind: type[errors.OpError]
         if causes:
             kind, cause = errors.AbortedError, causes[0]
@@ -188,7 +189,7 @@ class World:
 
     def _tell_others(self, cause: str) -> None:
         """A message this short leaves at once, whether or not its receiver is listening."""
-        notice = f"{self._finished} {cause}".encode(errors="replace")[:_TEXT_BYTES]
+        notice = f"{self.finished} {cause}".encode(errors="replace")[:_TEXT_BYTES]
         for rank in range(self.size):
             if rank != self.rank:
                 self._unfinished.insert(0, self._ranks.Isend(notice, rank))

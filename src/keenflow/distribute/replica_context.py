@@ -11,9 +11,11 @@ from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
 from keenflow.distribute import replicas, roles
 from keenflow.distribute.buckets import Column
-from keenflow.distribute.options import as_reduce_op
+from keenflow.distribute.options import ReduceOp, as_reduce_op
 from keenflow.distribute.reducers import copies
+from keenflow.function import autograph
 from keenflow.ops import creation, gathering, measures, ranges
+from keenflow.ops.indexed_slices import IndexedSlices
 
 if TYPE_CHECKING:
     from keenflow.distribute.extended import StrategyExtended
@@ -49,11 +51,35 @@ class ReplicaContext:
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         """Waits for this process's replicas, and calls `merge_fn(strategy, ...)` once for all."""
+        merge_fn = autograph.callback(merge_fn)
         return self._run().merge_call(self._place, merge_fn, args, kwargs or {})
 
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
-        """The sum or mean of a nest of tensors over all replicas. Each gets the same bits."""
+        """The sum or mean of a nest of tensors over all replicas. Each gets the same bits.
+
+        `IndexedSlices` stay sparse: the result has the rows of every replica.
+        """
         reduce_op = as_reduce_op(reduce_op)
+        leaves = nest.flatten(value)
+        dense = [leaf for leaf in leaves if not isinstance(leaf, IndexedSlices)]
+        totals = iter(self._reduce_dense(reduce_op, dense, options))
+        results = [
+            self._reduce_rows(reduce_op, leaf, options)
+            if isinstance(leaf, IndexedSlices)
+            else next(totals)
+            for leaf in leaves
+        ]
+        return nest.pack_sequence_as(value, results)
+
+    def _reduce_rows(self, reduce_op: ReduceOp, rows: IndexedSlices, options: Any) -> IndexedSlices:
+        values, indices = self.all_gather(
+            (to_tensor(rows.values), to_tensor(rows.indices)), 0, options
+        )
+        if reduce_op is ReduceOp.MEAN:
+            values = values / self.num_replicas_in_sync
+        return IndexedSlices(values, indices, rows.dense_shape)
+
+    def _reduce_dense(self, reduce_op: ReduceOp, value: list[Any], options: Any) -> Any:
         return self._collect(
             value,
             ("all_reduce", reduce_op.name),
@@ -134,11 +160,13 @@ class DefaultReplicaContext(ReplicaContext):
     ) -> Any:
         roles.require_cross_replica(self._extended, "merge_call")
         with roles.playing(self._extended._cross_role):
-            return merge_fn(self.strategy, *args, **(kwargs or {}))
+            return autograph.callback(merge_fn)(self.strategy, *args, **(kwargs or {}))
 
-    def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
-        as_reduce_op(reduce_op)
-        return nest.map_structure(lambda leaf: _leaf_tensor(leaf, "all_reduce"), value)
+    def _reduce_rows(self, reduce_op: ReduceOp, rows: IndexedSlices, options: Any) -> IndexedSlices:
+        return rows
+
+    def _reduce_dense(self, reduce_op: ReduceOp, value: list[Any], options: Any) -> Any:
+        return [_leaf_tensor(leaf, "all_reduce") for leaf in value]
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         return nest.map_structure(lambda leaf: _leaf_tensor(leaf, "all_gather"), value)

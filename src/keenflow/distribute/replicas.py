@@ -4,6 +4,7 @@ The first runs on the caller's thread. The others need threads only to be paused
 so without one they follow it on the same thread.
 """
 
+import contextvars
 import functools
 import threading
 from collections import defaultdict
@@ -79,7 +80,9 @@ class _Paused:
         self.is_done = self.is_abandoned = False
         self._reply: Any = None
         self._go, self._back = threading.Semaphore(0), threading.Semaphore(0)
-        self._thread = threading.Thread(target=self._main, args=(work,), daemon=True)
+        # With the caller's context variables, by which autograph knows to convert what is called.
+        run = contextvars.copy_context().run
+        self._thread = threading.Thread(target=run, args=(self._main, work), daemon=True)
         self._thread.start()
 
     def _main(self, work: Callable[[], Any]) -> None:

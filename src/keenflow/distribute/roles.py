@@ -55,5 +55,5 @@ def require_cross_replica(extended: Any, action: str) -> None:
     if role.replica is not None:
         raise RuntimeError(
             f"`{action}` needs a cross-replica context, but was called in a replica. Use "
-            "tf.distribute.get_replica_context() and its `merge_call`, `all_reduce` or `all_gather`."
+            "the `merge_call`, `all_reduce` or `all_gather` of tf.distribute.get_replica_context()."
         )

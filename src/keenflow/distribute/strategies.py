@@ -16,6 +16,7 @@ from keenflow.distribute.options import ReduceOp, as_reduce_op
 from keenflow.distribute.reducers import CrossDeviceOps, ReductionToOneDevice, column_of
 from keenflow.distribute.replica_context import ReplicaContext
 from keenflow.distribute.values import ValueContext, local_results, regroup, select
+from keenflow.function import autograph
 from keenflow.function.polymorphic import BoundFunction, Function, function
 from keenflow.ops import cast, measures, reduce
 from keenflow.ops.variable import Variable
@@ -65,7 +66,7 @@ class Strategy:
             if isinstance(fn, Function | BoundFunction) and self is not _default:
                 return regroup(self._stage(fn)(*args, **(kwargs or {})))
             with self.scope():
-                return regroup(extended._results(fn, args, kwargs or {}))
+                return regroup(extended._results(autograph.callback(fn), args, kwargs or {}))
         except BaseException as failure:
             extended._abandon(failure)
             raise

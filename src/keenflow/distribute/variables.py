@@ -9,12 +9,14 @@ from keenflow.core import dispatch, dtypes
 from keenflow.core.contexts import device_scope
 from keenflow.core.convert import to_tensor
 from keenflow.core.naming import name_scope, scoped
+from keenflow.core.op import Op
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
 from keenflow.distribute import replicas, roles
 from keenflow.distribute.options import ReduceOp
 from keenflow.distribute.values import DistributedValues, select
-from keenflow.ops import movement, resource
+from keenflow.ops import gathering, movement, nd_indexing, resource, sparse_updates
+from keenflow.ops.indexed_slices import IndexedSlices
 from keenflow.ops.variable import (
     Variable,
     VariableAggregation,
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from keenflow.distribute.extended import StrategyExtended
 
 _Sync, _Aggregation = VariableSynchronization, VariableAggregation
+_SUMS = _Aggregation.SUM, _Aggregation.MEAN
 
 
 def create(
@@ -171,6 +174,33 @@ class DistributedVariable(DistributedValues, Variable):
                     getattr(self.values[place], method)(share, read_value=False)
         return self._accessed() if read_value else None
 
+    def _write_part(self, op: Op, *inputs: Tensor, **attrs: Any) -> Variable:
+        role = self._role()
+        if role is None or role.place is None:
+            self._check_part_write(op)
+            for part, device in zip(self.values, self._extended.worker_devices, strict=True):
+                with device_scope(device):
+                    op(part._handle, *inputs, **attrs)
+        elif role.replica is None:
+            op(self._handle, *inputs, **attrs)
+        else:
+            self._write_replicas_part(role.replica, op, inputs, attrs)
+        return self._accessed()
+
+    def _check_part_write(self, op: Op) -> None:
+        """Refuses a write outside the replicas that is not the same write to each copy."""
+
+    def _write_replicas_part(
+        self, replica: Any, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]
+    ) -> None:
+        op(self._handle, *inputs, **attrs)
+
+    def _unaggregated(self, op: Op, where: str) -> NotImplementedError:
+        return NotImplementedError(
+            f"{op.name} cannot update the variable {self.name!r} {where}, since its aggregation "
+            f"is {self._aggregation.name}."
+        )
+
     def _read_across(self) -> Tensor:
         """The value outside the replicas."""
         return self._read_copy(0)
@@ -206,11 +236,35 @@ class MirroredVariable(DistributedVariable):
             return replica._first_replicas(value)  # type: ignore[no-any-return]
         return replica.all_reduce(self._aggregation.name, value)  # type: ignore[no-any-return]
 
+    def _write_replicas_part(
+        self, replica: Any, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]
+    ) -> None:
+        if self._aggregation in _SUMS:
+            if op not in (sparse_updates.ROW_UPDATES["Add"], sparse_updates.ROW_UPDATES["Sub"]):
+                raise self._unaggregated(op, "in a replica")
+            rows = replica.all_reduce(self._aggregation.name, IndexedSlices(inputs[1], inputs[0]))
+            inputs = rows.indices, rows.values
+        op(self._handle, *inputs, **attrs)
+        if self._aggregation is _Aggregation.ONLY_FIRST_REPLICA:
+            self.assign(self._read_copy(replica._place), read_value=False)
+
 
 class SyncOnReadVariable(DistributedVariable):
     """Each replica has its own value. A read outside the replicas aggregates them."""
 
     _settled_synchronization = _Sync.ON_READ
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        if self._place() is None:
+            return gathering.gather(self.read_value(), indices)
+        return super().sparse_read(indices)
+
+    def gather_nd(self, indices: Any, name: str | None = None) -> Tensor:
+        return nd_indexing.gather_nd(self.read_value(), indices)
+
+    def _check_part_write(self, op: Op) -> None:
+        if self._aggregation in _SUMS:
+            raise self._unaggregated(op, "outside the replicas")
 
     def _read_across(self) -> Tensor:
         if self._aggregation is _Aggregation.NONE:

@@ -19,6 +19,7 @@ from keenflow.core.tensor import Array, EagerTensor, Reference, Tensor, TensorLi
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.ops import resource
 from keenflow.ops.variable_creators import Creatable
+from keenflow.ops.variable_parts import PartAccess
 
 __all__ = ["Variable", "VariableAggregation", "VariableSynchronization"]
 
@@ -53,7 +54,7 @@ def _refusal(symbol: str, instead: str) -> Callable[[Any, Any], NoReturn]:
     return refuse
 
 
-class Variable(TensorLike, metaclass=Creatable):
+class Variable(PartAccess, TensorLike, metaclass=Creatable):
     """A tensor that can be assigned to. Each read is a snapshot that later writes leave alone."""
 
     def __init__(
@@ -303,16 +304,6 @@ class Variable(TensorLike, metaclass=Creatable):
         value = self.numpy()
         shown = repr(value.item() if isinstance(value, np.generic) else value)
         return f"{text}, numpy={chr(10) if chr(10) in shown else ''}{shown}>"
-
-
-def _no_assign(tensor: Tensor) -> NoReturn:
-    raise AttributeError(
-        "A tensor has no `assign`, and assignment to a slice of a variable, as in "
-        "`v[0].assign(x)`, is not built yet. Assign to the whole variable."
-    )
-
-
-Tensor.assign = property(_no_assign)  # type: ignore[attr-defined]
 
 
 def initial_tensor(initial_value: Any, dtype: dtypes.DType | None) -> EagerTensor:

@@ -558,3 +558,55 @@ def input_contexts(tf):
         (context.num_input_pipelines, context.input_pipeline_id, context.num_replicas_in_sync),
         [attempt(context.get_per_replica_batch_size, size) for size in (8, 6)],
     ]
+
+
+def _own_rows(tf):
+    """Each replica's number, for row 0 and for a row of its own."""
+    own = _context(tf).replica_id_in_sync_group + 1
+    return tf.IndexedSlices(_number(tf) * tf.ones([2]), tf.stack([0, own]), tf.constant([3]))
+
+
+def sparse_gradients(tf):
+    def use(strategy, op):
+        table = _variable(tf, strategy, [1.0, 2.0, 3.0])
+
+        def step():
+            with tf.GradientTape() as tape:
+                loss = tf.gather(table, _own_rows(tf).indices) ** 2
+            rows, dense = _context(tf).all_reduce(op, [tape.gradient(loss, table), _number(tf)])
+            return rows.indices, rows.values, dense
+
+        return _ways(tf, strategy, step)
+
+    strategies = _strategies(tf).items()
+    return {f"{name} {op}": use(s, op) for name, s in strategies for op in ("SUM", "MEAN")}
+
+
+def scatters(tf):
+    def use(aggregation, write):
+        strategy = _mirrored(tf)
+        v = _variable(tf, strategy, [10.0, 20.0, 30.0], aggregation=aggregation)
+        write(strategy, v)
+        return [copy.numpy() for copy in v.values]
+
+    writes = {
+        "add": lambda s, v: s.run(lambda: v.scatter_add(_own_rows(tf))),
+        "sub": lambda s, v: s.run(tf.function(lambda: v.scatter_sub(_own_rows(tf)))),
+        "max": lambda s, v: s.run(lambda: v.scatter_max(-_own_rows(tf))),
+        "across": lambda s, v: v.scatter_add(tf.IndexedSlices(tf.constant([1.0]), [2])),
+    }
+    return {f"{x} {y}": attempt(use, x, writes[y]) for x in _AGGREGATIONS for y in writes}
+
+
+def python_control_flow_in_replicas(tf):
+    strategy = _mirrored(tf)
+
+    def step(x):
+        x = _context(tf).all_reduce("SUM", x) * _number(tf)
+        if x > 4:
+            x = -x
+        return x
+
+    x = _each(tf, strategy, 1.0, 2.0)
+    inside = tf.function(lambda x: strategy.run(step, (x,)))
+    return inside(x).values, strategy.run(tf.function(step), (x,)).values
