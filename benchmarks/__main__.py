@@ -1,4 +1,4 @@
-"""Time the same work in keenflow and its peers. A full run writes docs/performance.md."""
+"""Time the same work in keenflow and its peers. A full run writes the docs' figures."""
 
 import argparse
 import sys
@@ -6,11 +6,13 @@ from contextlib import ExitStack
 
 from benchmarks import footprint, speed, tables
 from benchmarks.agreement import DisagreementError
+from benchmarks.distributed import report as distributed_report
+from benchmarks.distributed.rows import ROWS as DISTRIBUTED_ROWS
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
 from benchmarks.process import EngineError, EngineProcess
 from benchmarks.rows import ROWS
 
-ROW_KEYS = [*(row.key for row in ROWS), "startup", "memory"]
+ROW_KEYS = [*(row.key for row in ROWS), "startup", "memory", *DISTRIBUTED_ROWS]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
 
 
@@ -87,6 +89,9 @@ def main():
         startups = footprint.measure_startup([e for e in engines if e in (KEENFLOW, TENSORFLOW)])
     if "memory" in arguments.only and KEENFLOW in engines:
         growth = footprint.measure_memory_growth()
+    # These have their own peers, whichever others are chosen.
+    keys = [key for key in DISTRIBUTED_ROWS if key in arguments.only and KEENFLOW in engines]
+    outcomes = [DISTRIBUTED_ROWS[key](key, arguments.rounds) for key in keys]
 
     sections = {
         "Time per call": tables.times_per_call(results),
@@ -94,6 +99,7 @@ def main():
         "Against the fastest peer that ran": tables.targets(results),
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
+        "Distributed": distributed_report.table(outcomes),
     }
     if not any(sections.values()):
         sys.exit("None of the chosen engines runs any of the chosen rows")
@@ -101,6 +107,9 @@ def main():
         if table:
             print(f"\n{heading}\n\n{table}")
 
+    if len(outcomes) == len(DISTRIBUTED_ROWS):
+        distributed_report.write(ROOT / "docs" / "distributed.md", outcomes)
+        print("\nWrote the figures of docs/distributed.md")
     if full_run:
         page.write(ROOT / "docs", results, startups, growth, versions, arguments.rounds)
         print("\nWrote docs/performance.md")

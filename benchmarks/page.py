@@ -1,12 +1,10 @@
 """Writes the results of a full run as a page of the docs."""
 
-import os
 import platform
-import re
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import agreement, chart, footprint, tables, worker
+from benchmarks import agreement, chart, footprint, machine, tables, worker
 from benchmarks.engines import KEENFLOW
 from benchmarks.rows import MAIN_ROWS, OTHER_SIZE_ROWS
 
@@ -29,29 +27,13 @@ def write(folder, results, startups, growth, versions, rounds):
         largest_difference=max(result.largest_difference for result in results),
         batch_milliseconds=1000 * worker.BATCH_SECONDS,
         rounds=rounds,
-        hardware=_hardware(),
+        hardware=machine.describe(),
         versions=_versions(versions),
         agreement=agreement,
         footprint=footprint,
         worker=worker,
     )
     (folder / "performance.md").write_text(text, encoding="utf-8")
-
-
-def _hardware():
-    cpu = Path("/proc/cpuinfo").read_text()
-    model = re.search(r"model name\s*: (.*)", cpu)
-    extensions = {"avx2": "AVX2", "avx512f": "AVX-512", "asimd": "NEON"}
-    words = set(cpu.split())
-    facts = [
-        model[1] if model else "an unnamed CPU",
-        f"{len(os.sched_getaffinity(0))} cores",
-        *(name for flag, name in extensions.items() if flag in words),
-        f"{platform.system()} on {platform.machine()}",
-    ]
-    if "hypervisor" in words:
-        facts.append("in a virtual machine")
-    return ", ".join(facts)
 
 
 def _versions(frameworks):

@@ -21,12 +21,12 @@ def targets(results):
             duration(result.timings[result.fastest_peer].per_call),
             f"{result.speedup:.2f}×",
             f"{result.row.target:g}×",
-            _verdict(result.speedup >= result.row.target),
+            verdict(result.speedup >= result.row.target),
         ]
         for result in results
         if result.speedup is not None
     ]
-    return _table(["work", "keenflow", "fastest peer", "its time", "ratio", "target", "met"], lines)
+    return table(["work", "keenflow", "fastest peer", "its time", "ratio", "target", "met"], lines)
 
 
 def times_per_call(results):
@@ -51,13 +51,13 @@ def startup(startups):
         speedup = theirs.seconds / ours.seconds
         target, limit = footprint.STARTUP_TARGET, footprint.STARTUP_MEGABYTES
         header += ["ratio", "target", "met"]
-        times += [f"{speedup:.1f}×", f"{target}×", _verdict(speedup >= target)]
+        times += [f"{speedup:.1f}×", f"{target}×", verdict(speedup >= target)]
         peaks += [
             f"{theirs.peak_megabytes / ours.peak_megabytes:.1f}×",
             f"under {limit} MB",
-            _verdict(ours.peak_megabytes < limit),
+            verdict(ours.peak_megabytes < limit),
         ]
-    return _table(header, [times, peaks] if startups else [])
+    return table(header, [times, peaks] if startups else [])
 
 
 def memory_growth(growth):
@@ -67,11 +67,11 @@ def memory_growth(growth):
             f"{footprint.LONG_RUN_STEPS:,} {mode} steps",
             f"{megabytes:.2f} MB",
             f"under {limit} MB",
-            _verdict(megabytes < limit),
+            verdict(megabytes < limit),
         ]
         for mode, megabytes in growth.items()
     ]
-    return _table(["keenflow", "growth of resident memory", "target", "met"], lines)
+    return table(["keenflow", "growth of resident memory", "target", "met"], lines)
 
 
 def _by_engine(results, engines, cell):
@@ -81,18 +81,18 @@ def _by_engine(results, engines, cell):
         + [cell(result.timings[engine]) if engine in result.timings else "" for engine in engines]
         for result in results
     ]
-    return _table(["work", *(engine.title for engine in engines)], lines if engines else [])
+    return table(["work", *(engine.title for engine in engines)], lines if engines else [])
 
 
 def _three_digits(number):
     return f"{number:.{2 if number < 10 else 1 if number < 100 else 0}f}"
 
 
-def _verdict(met):
+def verdict(met):
     return "yes" if met else "**no**"
 
 
-def _table(header, lines):
+def table(header, lines):
     """Return a table with its first column to the left and the rest to the right, or ''."""
     if not lines:
         return ""

@@ -27,7 +27,11 @@ class Worker:
 
     def start(self, workload, compiler):
         """Build a case and make its first calls. Return their times, and arrays to compare."""
-        self._case = case = self._programs.build(self._framework, workload, compiler)
+        return self.check(self._programs.build(self._framework, workload, compiler))
+
+    def check(self, case):
+        """`start`, for a case that is built."""
+        self._case = case
         initial = case.parameters()
         seconds, arrays = [], {}
         for call in range(1, CHECKED_CALLS + 1):

@@ -91,4 +91,25 @@ class Pinn:
         return [points, forcing, np.array([[-1], [1]], np.float32)]
 
 
-Workload = SingleOp | TapeChain | TwoOpCall | Mlp | Pinn
+@dataclass(frozen=True)
+class ParallelAdds:
+    """`count` dependent additions of square matrices, on a parallel device of two components."""
+
+    size: int
+    count: int
+
+    def inputs(self):
+        return [_normal(seed, (2, self.size, self.size)) for seed in (1, 2)]
+
+
+@dataclass(frozen=True)
+class AllReduce:
+    """The sum of a float32 vector from each of two ranks, left on both."""
+
+    elements: int
+
+    def inputs(self):
+        return [_normal(seed, self.elements) for seed in (1, 2)]
+
+
+Workload = SingleOp | TapeChain | TwoOpCall | Mlp | Pinn | ParallelAdds | AllReduce

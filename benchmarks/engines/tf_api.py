@@ -22,7 +22,7 @@ def build(tf, workload, compiler):
             return _two_op_call(stage, *inputs)
         case workloads.Mlp():
             optimizer = _adam if workload.adam else partial(_sgd, rate=workloads.SGD_RATE)
-            return _training(tf, stage, workload, inputs, _mlp_loss, optimizer)
+            return _training(tf, stage, workload, inputs, mlp_loss, optimizer)
         case workloads.Pinn():
             optimizer = partial(_sgd, rate=workloads.PINN_RATE)
             return _training(tf, stage, workload, inputs, _pinn_loss, optimizer)
@@ -80,7 +80,7 @@ def _network(variables, activation, x):
     return x @ variables[-2] + variables[-1]
 
 
-def _mlp_loss(tf, variables, features, labels):
+def mlp_loss(tf, variables, features, labels):
     logits = _network(variables, tf.nn.relu, features)
     return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
 
