@@ -1,6 +1,6 @@
 """Fits the polynomials of the special functions, and writes them to `keenflow/ops/fitted.py`.
 
-Run it where mpmath is installed: `.venv-peers/bin/python -m tests.fitting`. A polynomial is mostly the
+Run it where mpmath is installed: `.venv-peers/bin/python -m tests.fitting`. All but one are the
 function's Chebyshev series, cut where the rest is below a quarter of a unit in the last place.
 """
 
@@ -98,8 +98,20 @@ FITS = {
         0.25,
         1,
     ),
-    "BESSEL_I0_TAIL": ("sqrt(x) exp(-x) I0(x), of 1 / x", scaled_bessel(0), (0, 1 / 8), 1 / 16, 0.4),
-    "BESSEL_I1_TAIL": ("sqrt(x) exp(-x) I1(x), of 1 / x", scaled_bessel(1), (0, 1 / 8), 1 / 16, 0.4),
+    "BESSEL_I0_TAIL": (
+        "sqrt(x) exp(-x) I0(x), of 1 / x",
+        scaled_bessel(0),
+        (0, 1 / 8),
+        1 / 16,
+        0.4,
+    ),
+    "BESSEL_I1_TAIL": (
+        "sqrt(x) exp(-x) I1(x), of 1 / x",
+        scaled_bessel(1),
+        (0, 1 / 8),
+        1 / 16,
+        0.4,
+    ),
 }
 
 HEADER = '''"""Polynomials for the special functions. `tests/fitting.py` writes this file.
@@ -132,7 +144,9 @@ def fit(function, interval, origin, tolerance):
     count = next(n for n in range(NODES - 4) if mp.fsum(series[n:], absolute=True) < tolerance)
 
     def truncated(x):
-        return mp.fsum(c * mp.chebyt(n, (x - middle) / radius) for n, c in enumerate(series[:count]))
+        return mp.fsum(
+            c * mp.chebyt(n, (x - middle) / radius) for n, c in enumerate(series[:count])
+        )
 
     def shifted(t):
         return truncated(t + origin)

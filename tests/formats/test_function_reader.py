@@ -97,7 +97,7 @@ def test_a_broken_definition_is_rejected_with_its_cause(cause, text):
 @pytest.mark.parametrize(
     ("cause", "text"),
     [
-        ("DT_QINT8", of(inputs="x:DT_QINT8")),
+        ("DT_FLOAT8_E5M2", of(inputs="x:DT_FLOAT8_E5M2")),
         ("own attribute 'T'", of(signature='attr { name: "T" type: "type" }')),
         ("argument 'xs'", of(signature='input_arg { name: "xs" type_list_attr: "T" }')),
         ("resource.. tensor cannot be a constant", of(const("c", "DT_RESOURCE", ""))),

@@ -40,7 +40,7 @@ _KIND_OF_TYPE: dict[type, str] = {
 }
 _DTYPES_FOR_KIND = {
     "b": FLOATS | INDICES | {dtypes.bool, dtypes.uint64},
-    "i": NUMBERS,
+    "i": NUMBERS | dtypes.QUANTIZED,
     "f": INEXACT,
     "c": COMPLEX,
     "s": frozenset({dtypes.string}),

@@ -22,6 +22,8 @@ class DType:
 
     @property
     def as_numpy_dtype(self) -> Any:
+        if self._kind == "q":
+            return np.dtype([(self.name, self._numpy)])
         return object if self._kind in "srv" else self._numpy.type
 
     @property
@@ -46,11 +48,11 @@ class DType:
 
     @property
     def is_numeric(self) -> builtins.bool:
-        return self._kind in "iufc"
+        return self._kind in "iufcq"
 
     @property
     def is_quantized(self) -> builtins.bool:
-        return False
+        return self._kind == "q"
 
     @property
     def is_numpy_compatible(self) -> builtins.bool:
@@ -78,6 +80,13 @@ class DType:
     @property
     def max(self) -> Any:
         return self._extremes().max
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The range of an image's intensities."""
+        if self._kind not in "iufb" or self is bfloat16:
+            raise ValueError(f"{self!r} has no range of intensities")
+        return 0, {"f": 1, "b": True}.get(self._kind) or self.max
 
     def _extremes(self) -> Any:
         if self._kind not in "iuf":
@@ -161,6 +170,12 @@ resource = _define("resource", 20, object, "r")
 variant = _define("variant", 21, object, "v")
 uint32 = _define("uint32", 22, np.uint32, "u")
 uint64 = _define("uint64", 23, np.uint64, "u")
+# Stored as the plain integers above, which keep their claim to those NumPy dtypes.
+qint8 = _define("qint8", 11, np.int8, "q")
+quint8 = _define("quint8", 12, np.uint8, "q")
+qint32 = _define("qint32", 13, np.int32, "q")
+qint16 = _define("qint16", 15, np.int16, "q")
+quint16 = _define("quint16", 16, np.uint16, "q")
 
 _BY_KEY.update({"half": float16, "float": float32, "double": float64})
 _BY_KEY.update({float: float32, builtins.bool: bool, object: string})
@@ -174,7 +189,8 @@ COMPLEX = frozenset({complex64, complex128})
 INEXACT = FLOATS | COMPLEX
 REALS = INTEGERS | FLOATS
 NUMBERS = REALS | COMPLEX
-PLAIN = NUMBERS | {bool, string}
+QUANTIZED = frozenset({qint8, quint8, qint16, quint16, qint32})
+PLAIN = NUMBERS | QUANTIZED | {bool, string}
 # Scalars that hold an object: a resource is shared and changes, and a variant is a value.
 OPAQUE = frozenset({resource, variant})
 VALUES = PLAIN | {variant}
@@ -188,6 +204,8 @@ def from_numpy(numpy_dtype: np.dtype[Any]) -> DType | None:
     found = _BY_NUMPY.get(native)
     if found is None and native.name == "bfloat16" and native == bfloat16._numpy:
         return bfloat16
+    if found is None and native.names:
+        return next((dtype for dtype in QUANTIZED if dtype.as_numpy_dtype == native), None)
     return found
 
 

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from keenflow.core import dtypes, errors, fastpath
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, INDICES, INEXACT, PLAIN, DType
@@ -14,10 +16,24 @@ from keenflow.ops import batching
 
 __all__ = ["cast"]
 
+_FRACTION_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
+
+
+def _truncated(x: Array, dtype: DType) -> Array:
+    """Floats without the low bits that `dtype` lacks, so that a cast has nothing to round."""
+    source = dtypes.as_dtype(x.dtype).real_dtype
+    lost = _FRACTION_BITS.get(source, 0) - _FRACTION_BITS.get(dtype.real_dtype, 52)
+    if lost <= 0 or source.size == 2:
+        return x
+    parts = x.ravel().view(source._numpy)
+    kept = (parts.view(f"i{source.size}") & (-1 << lost)).view(parts.dtype)
+    # All that tells a NaN from an infinity may be in the low bits.
+    return np.where(np.isnan(parts), parts, kept).view(x.dtype).reshape(x.shape)
+
 
 def _cast(x: Array, DstT: DType, Truncate: bool = False) -> Array:
     if Truncate:
-        raise errors.UnimplementedError(None, None, "Cast with Truncate=True is not built")
+        x = _truncated(x, DstT)
     if (x.dtype.kind == "O") != (DstT is dtypes.string):
         source = dtypes.as_dtype(x.dtype).name
         raise errors.UnimplementedError(None, None, f"Cannot cast {source} to {DstT.name}")

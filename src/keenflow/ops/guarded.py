@@ -15,6 +15,7 @@ from keenflow.ops.arithmetic import divide_no_nan
 from keenflow.ops.cast import cast
 from keenflow.ops.comparison import not_equal
 from keenflow.ops.kinds import Rule, elementwise
+from keenflow.ops.transcendental import log, log1p
 
 
 def _zero_with_x(
@@ -36,28 +37,26 @@ def _zero_with_x(
     )
 
 
-def _factor(x: Tensor, y: Tensor, pole: int) -> Tensor:
-    """1, except where `x` is zero and `y` at its pole: there the derivative by `x` is taken as 0."""
-    return cast(not_equal(x, 0) | not_equal(y, pole), x._dtype)
-
-
 Xlogy = _zero_with_x(
     "Xlogy",
     lambda x, y: x * np.log(y),
     lambda m, x, y: x * m.log(y),
-    [lambda g, x, y: g * xlogy(_factor(x, y, 0), y), lambda g, x, y: g * xdivy(x, y)],
+    [lambda g, y: g * log(y), lambda g, x, y: g * xdivy(x, y)],
 )
 Xlog1py = _zero_with_x(
     "Xlog1py",
     lambda x, y: x * np.log1p(y),
     lambda m, x, y: x * m.log1p(y),
-    [lambda g, x, y: g * xlog1py(_factor(x, y, -1), y), lambda g, x, y: g * xdivy(x, y + 1)],
+    [lambda g, y: g * log1p(y), lambda g, x, y: g * xdivy(x, y + 1)],
 )
 Xdivy = _zero_with_x(
     "Xdivy",
     np.divide,
     lambda m, x, y: x / y,
-    [lambda g, x, y: g * xdivy(_factor(x, y, 0), y), lambda g, y, out: -g * xdivy(out, y)],
+    [
+        lambda g, x, y: g * xdivy(cast(not_equal(x, 0) | not_equal(y, 0), x._dtype), y),
+        lambda g, y, out: -g * xdivy(out, y),
+    ],
 )
 
 xlogy: Binary = fastpath.binary(Xlogy)

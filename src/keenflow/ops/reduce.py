@@ -69,15 +69,19 @@ def _reduced_shape(x: Operand, indices: Operand, keep_dims: bool) -> Shape:
     return accumulate.reduced_shape(x.shape, axes, keep_dims)
 
 
-def _reduction(
+def reduction(
     name: str,
     allowed: frozenset[DType] | None,
     planner: accumulate.Planner,
     lower: _Lowering,
     gradient: Gradient = not_differentiable,
     saves: str = "",
+    keeps_one: bool = True,
 ) -> Op:
-    """Declares a reduction. `allowed` is None for one that takes only bool."""
+    """Declares a reduction. `allowed` is None for one that takes only bool.
+
+    `keeps_one` says that an element reduced alone is left as it is.
+    """
 
     def specialize(indices: Array, keep_dims: bool) -> accumulate.Plan:
         axes = tuple(indices.ravel().tolist())
@@ -88,7 +92,7 @@ def _reduction(
         axes = sorted({shapes.normalize_axis(axis, len(x.shape)) for axis in given})
         if len(axes) != len(given):
             raise NotLowered  # The kernel reports the repeated axis.
-        return lower(m, x, axes, keep_dims) if axes else x
+        return lower(m, x, axes, keep_dims) if axes or not keeps_one else x
 
     element = "T" if allowed else "bool"
     return Op(
@@ -141,7 +145,7 @@ def _sizes_and_mask(forward: Forward) -> tuple[Tensor, Tensor]:
     return sizes, reduce_any(comparison.equal(column % rank, ranges.range(rank)), 0)
 
 
-def _restore_axes(reduced: Tensor, forward: Forward) -> Tensor:
+def restore_axes(reduced: Tensor, forward: Forward) -> Tensor:
     """A tensor of the output's shape, made to broadcast against the input."""
     if reduced._shape == () or forward.attrs["keep_dims"]:
         return reduced
@@ -158,7 +162,7 @@ def _restore_axes(reduced: Tensor, forward: Forward) -> Tensor:
 
 def _sum_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> _Gradients:
     shape = broadcasting.input_shape(forward, 0)
-    return movement.broadcast_to(_restore_axes(upstream, forward), shape), None
+    return movement.broadcast_to(restore_axes(upstream, forward), shape), None
 
 
 def _mean_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> _Gradients:
@@ -185,30 +189,30 @@ def _product_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool])
         others = cofactors.by_scanning(x, axes)
     else:
         others = cofactors.by_dividing(x, indices)
-    return _restore_axes(upstream, forward) * complex_numbers.conj(others), None
+    return restore_axes(upstream, forward) * complex_numbers.conj(others), None
 
 
 def _extreme_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> _Gradients:
     """Elements that tie for the extreme share its gradient equally."""
     x, indices = forward.inputs
-    chosen = cast.cast(comparison.equal(x, _restore_axes(forward.output, forward)), x._dtype)
+    chosen = cast.cast(comparison.equal(x, restore_axes(forward.output, forward)), x._dtype)
     ties = reduce_sum(chosen, indices, keepdims=True)
-    return chosen / ties * _restore_axes(upstream, forward), None
+    return chosen / ties * restore_axes(upstream, forward), None
 
 
-Sum = _reduction("Sum", dtypes.NUMBERS, accumulate.total, _combined_by("add"), _sum_gradient)
-Mean = _reduction("Mean", dtypes.NUMBERS, accumulate.mean, _lower_mean, _mean_gradient)
-Prod = _reduction(
+Sum = reduction("Sum", dtypes.NUMBERS, accumulate.total, _combined_by("add"), _sum_gradient)
+Mean = reduction("Mean", dtypes.NUMBERS, accumulate.mean, _lower_mean, _mean_gradient)
+Prod = reduction(
     "Prod", dtypes.NUMBERS, accumulate.product, _combined_by("mul"), _product_gradient, "input"
 )
-Max = _reduction(
+Max = reduction(
     "Max", dtypes.REALS, accumulate.largest, _combined_by("max"), _extreme_gradient, "input out"
 )
-Min = _reduction(
+Min = reduction(
     "Min", dtypes.REALS, accumulate.smallest, _combined_by("min"), _extreme_gradient, "input out"
 )
-All = _reduction("All", None, accumulate.smallest, _combined_by("min"))
-AnyOp = _reduction("Any", None, accumulate.largest, _combined_by("max"))
+All = reduction("All", None, accumulate.smallest, _combined_by("min"))
+AnyOp = reduction("Any", None, accumulate.largest, _combined_by("max"))
 
 
 # The public functions
@@ -225,7 +229,7 @@ def _axis_tensor(axis: Any) -> Tensor:
     return to_tensor(axis, dtypes.int32 if is_empty or type(axis) is float else None)
 
 
-def _public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _Reducer:
+def public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _Reducer:
     element = None if "T" in op.types else dtypes.bool
 
     def general(x: Any, axis: Any, keep_dims: bool) -> Any:
@@ -263,15 +267,15 @@ def _public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _R
     return reduce
 
 
-reduce_sum = _public(Sum, accumulate.total, "reduce_sum", "The sum")
-reduce_mean = _public(
+reduce_sum = public(Sum, accumulate.total, "reduce_sum", "The sum")
+reduce_mean = public(
     Mean, accumulate.mean, "reduce_mean", "The mean, for integers rounded toward zero,"
 )
-reduce_prod = _public(Prod, accumulate.product, "reduce_prod", "The product")
-reduce_max = _public(Max, accumulate.largest, "reduce_max", "The greatest element")
-reduce_min = _public(Min, accumulate.smallest, "reduce_min", "The least element")
-reduce_all = _public(All, accumulate.smallest, "reduce_all", "Whether every element is true")
-reduce_any = _public(AnyOp, accumulate.largest, "reduce_any", "Whether some element is true")
+reduce_prod = public(Prod, accumulate.product, "reduce_prod", "The product")
+reduce_max = public(Max, accumulate.largest, "reduce_max", "The greatest element")
+reduce_min = public(Min, accumulate.smallest, "reduce_min", "The least element")
+reduce_all = public(All, accumulate.smallest, "reduce_all", "Whether every element is true")
+reduce_any = public(AnyOp, accumulate.largest, "reduce_any", "Whether some element is true")
 
 
 def reduce_logsumexp(

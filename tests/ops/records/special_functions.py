@@ -44,9 +44,7 @@ def special(op, name, dtypes=WIDE, edges=EDGES):
 
 def guarded(op, pole, plain):
     function = in_math(op.lower())
-    true_slope = Differs(
-        "The derivative by x at x = 0 is the true one where that is finite.", instead=plain
-    )
+    true_slope = Differs("No derivative by x is lost at x = 0.", instead=plain)
     conjugated = Differs("A complex gradient is conjugated.", instead=plain)
     return binary(
         op,
@@ -100,16 +98,16 @@ RECORDS = [
         "Polygamma",
         Sample(in_math("polygamma"), [[0], [1], [2]], rand(2, low=0.5), dtypes=WIDE),
         Sample(in_math("polygamma"), 1, rand(low=0.5)),
-        Sample(
-            in_math("polygamma"), [1.5, -1, 2, 1, 1, 2], [2, 2, -1.25, 0, -1, -1], order=0
-        ),
+        Sample(in_math("polygamma"), [1.5, -1, 2, 1, 1, 2], [2, 2, -1.25, 0, -1, -1], order=0),
         Bad(in_math("polygamma"), [1, 2], [1, 2, 3]),
     ),
     binary(
         "Zeta",
         in_math("zeta"),
         WIDE,
-        Sample(in_math("zeta"), [1, 0.5, 2, 3, 2.5, 2.5, 2], [1, 1, 0, -1, -1.5, -1, -1.5], order=0),
+        Sample(
+            in_math("zeta"), [1, 0.5, 2, 3, 2.5, 2.5, 2], [1, 1, 0, -1, -1.5, -1, -1.5], order=0
+        ),
         low=1.5,
         high=4,
         edges=(),

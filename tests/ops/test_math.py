@@ -1,0 +1,77 @@
+"""Values that the mathematics gives, where TensorFlow's answers are wrong or out of reach."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, special
+
+import keenflow as tf
+
+WAYS = pytest.mark.parametrize(
+    "run", [lambda f: f, tf.function(jit_compile=True)], ids=["eager", "compiled"]
+)
+
+
+def gradient_of(function):
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return tape.gradient(y, x)
+
+    return gradient
+
+
+@WAYS
+def test_the_gradient_of_a_complex_product_is_conjugated(run):
+    """TensorFlow issue 12514. The cofactors of the first input are real, so the second tells."""
+    gradient = run(gradient_of(tf.reduce_prod))
+    np.testing.assert_array_equal(gradient(tf.constant([1j, 2j, 3j])), [-6, -3, -2])
+    np.testing.assert_array_equal(gradient(tf.constant([1j, 2, 3])), [6, -3j, -2j])
+
+
+@WAYS
+@pytest.mark.parametrize("name", ["bessel_i1", "bessel_i1e", "bessel_j1"])
+def test_a_bessel_function_of_order_one_has_slope_one_half_at_zero(run, name):
+    assert run(gradient_of(getattr(tf.math.special, name)))(tf.constant(0.0)) == 0.5
+
+
+@pytest.mark.parametrize("a", [0.01, 0.7, 3.0, 45.5, 900.0, 2e4])
+@pytest.mark.parametrize("deviations", [-0.05, 0.3, 3.0, 12.0])
+def test_the_derivative_of_igamma_by_a_is_its_integral(a, deviations):
+    x = a + deviations * math.sqrt(a)
+
+    def integrand(t):
+        density = math.exp((a - 1) * math.log(t) - t - math.lgamma(a))
+        return density * (special.psi(a) - math.log(t))
+
+    exact = integrate.quad(integrand, x, x + 60 + 20 * math.sqrt(a), epsabs=0, epsrel=1e-10)[0]
+    got = gradient_of(lambda a: tf.math.igamma(a, np.float64(x)))(tf.constant(a, tf.float64))
+    np.testing.assert_allclose(got, exact, rtol=1e-8)
+
+
+def test_a_running_logsumexp_has_an_exact_gradient_across_a_wide_range():
+    x = np.float32([-np.inf, -300, 0, 1, 300])
+    weights = np.float32([1, 2, -3, 0, 1e-3])
+    got = gradient_of(lambda x: tf.math.cumulative_logsumexp(x) * weights)(tf.constant(x))
+    np.testing.assert_allclose(got, [0, 2, -3, 0, 1e-3], rtol=1e-4, atol=1e-9)
+
+
+def test_outside_their_domain_bessel_functions_are_nan():
+    functions = (tf.math.special.bessel_k0, tf.math.special.bessel_y1)
+    assert all(np.isnan(function(-1.0)) for function in functions)
+
+
+def test_a_failed_assertion_stops_compiled_code_before_later_writes():
+    v = tf.Variable(0.0)
+
+    @tf.function(jit_compile=True)
+    def step(x):
+        tf.debugging.assert_positive(x, "the step")
+        v.assign_add(x)
+
+    step(tf.constant(2.0))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"the step.*-1"):
+        step(tf.constant(-1.0))
+    assert v.numpy() == 2
