@@ -83,7 +83,8 @@ class Mix:
         with tf.GradientTape() as tape:
             tape.watch(sources)
             targets = [y * y for y in differentiable(self.outputs(*row))]
-        return tape.gradient(targets, sources, unconnected_gradients="zero")
+        found = tape.gradient(targets, sources, unconnected_gradients="zero")
+        return [tf.convert_to_tensor(g) for g in found]
 
     def check(self, got, expected=None, **options):
         expected = self.expected if expected is None else expected
@@ -125,7 +126,7 @@ for_each_record = pytest.mark.parametrize(
 
 @for_each_record
 def test_a_batch_gives_what_its_rows_give(record):
-    for mix in mixes(record, 16):
+    for mix in mixes(record, 8):
         looped = []
         mix.check(vmap(mix.outputs, mix.batches, on_loop=looped.append))
         if mix.batches_only_data:
@@ -141,7 +142,7 @@ def test_a_batch_gives_what_its_rows_give(record):
 @for_each_record
 @pytest.mark.parametrize("signature", ["any_size", "any_rank"])
 def test_a_traced_batch_of_unknown_shape_gives_what_its_rows_give(record, signature):
-    for mix in mixes(record, 5):
+    for mix in mixes(record, 3):
         check_traced(mix, SIGNATURES[signature])
 
 

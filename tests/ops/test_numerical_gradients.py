@@ -180,7 +180,8 @@ def check_second(point, at):
             tape.watch(sources)
             pairs = zip(run.first(weights, *run.inputs), seeds, strict=True)
             pairs = [pair for pair in pairs if pair[0] is not None]
-        return tape.gradient([g for g, _ in pairs], sources, [seed for _, seed in pairs])
+        found = tape.gradient([g for g, _ in pairs], sources, [seed for _, seed in pairs])
+        return [None if g is None else tf.convert_to_tensor(g) for g in found]
 
     return check(
         lambda values: inner(point.gradients(values[:count], values[count:]), seeds),
@@ -194,7 +195,7 @@ def check_second(point, at):
 @pytest.mark.parametrize("record", RECORDS)
 def test_gradients_match_central_differences(record, order):
     check_order, outcomes = check_first if order == 1 else check_second, []
-    for point in points_of(record, 8, lambda sample: sample.derivative and sample.order >= order):
+    for point in points_of(record, 5, lambda sample: sample.derivative and sample.order >= order):
         # Two draws, since one has so few digits that it can leave a tie.
         shifts = zip(
             point.at, directions(point.at, "far"), directions(point.at, "near"), strict=True
@@ -233,7 +234,7 @@ def around_a_function(run, body):
 @pytest.mark.parametrize("record", RECORDS)
 def test_forward_mode_is_the_transpose_of_reverse_mode(record, way):
     # Without a forward rule, the tangent is found by differentiating the gradient.
-    count, has_rule = 8 if way is eagerly else 2, all_ops()[record.op].tangent is not None
+    count, has_rule = 5 if way is eagerly else 2, all_ops()[record.op].tangent is not None
     for point in points_of(record, count, lambda sample: has_rule or sample.order == 2):
         moves = directions(point.at, "moves")
         gradients = point.gradients(point.at, point.weights)

@@ -5,7 +5,6 @@ import threading
 import keenflow as tf
 from keenflow import runtime
 from keenflow.core.state import local
-from keenflow.runtime.placement_log import get_log_device_placement, set_log_device_placement
 
 
 def new_function():
@@ -69,16 +68,16 @@ def test_a_dropped_recorder_gives_the_short_paths_back():
 
 def test_placement_is_logged_only_while_it_is_on(capsys):
     x = tf.ones([2])
-    assert not get_log_device_placement()
-    set_log_device_placement(True)
+    assert not tf.debugging.get_log_device_placement()
+    tf.debugging.set_log_device_placement(True)
     try:
-        set_log_device_placement(True)
-        assert get_log_device_placement()
+        tf.debugging.set_log_device_placement(True)
+        assert tf.debugging.get_log_device_placement()
         with runtime.Context(cpu_count=2), tf.device("CPU:1"):
             tf.exp(x)
     finally:
-        set_log_device_placement(False)
+        tf.debugging.set_log_device_placement(False)
     tf.tanh(x)
     device = "/job:localhost/replica:0/task:0/device:CPU:1"
     assert capsys.readouterr().err == f"Executing op Exp in device {device}\n"
-    assert local.state.plain and not get_log_device_placement()
+    assert local.state.plain and not tf.debugging.get_log_device_placement()
