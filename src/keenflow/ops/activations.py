@@ -1,6 +1,5 @@
 """The rectifiers and their smooth relatives, each with the op that carries its gradient."""
 
-import ctypes
 import functools
 import math
 import numbers
@@ -14,11 +13,12 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import FLOATS, REALS, DType
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import accumulate, cast, comparison, creation, transcendental
+from keenflow.ops import accumulate, cast, comparison, creation, piecewise, transcendental
+from keenflow.ops.flags import as_single
 from keenflow.ops.kinds import Rule, elementwise
 from keenflow.ops.planned import Plan, planned
 
-__all__ = ["elu", "leaky_relu", "relu", "relu6", "softplus"]
+__all__ = ["elu", "leaky_relu", "relu", "relu6", "selu", "softplus", "softsign"]
 
 _activation = functools.partial(elementwise, inputs="features: T", output="activations: T")
 
@@ -107,14 +107,9 @@ Relu6Grad = _backprop(
 )
 
 
-def _single(alpha: float) -> float:
-    """A float attribute has 32 bits, whatever the tensor has."""
-    return ctypes.c_float(alpha).value
-
-
 def _leaky_slope(x: Array, alpha: float) -> Any:
     # A table is faster than `np.where`, whose branches a random sign defeats.
-    return np.array([_single(alpha), 1], x.dtype).take((x > 0).view(np.uint8))
+    return np.array([as_single(alpha), 1], x.dtype).take((x > 0).view(np.uint8))
 
 
 LeakyRelu = _activation(
@@ -122,7 +117,7 @@ LeakyRelu = _activation(
     dtypes=FLOATS,
     attrs={"alpha": 0.2},
     kernel=lambda x, alpha: x * _leaky_slope(x, alpha),
-    element=lambda m, x, alpha: m.select(x > 0, x, x * _single(alpha)),
+    element=lambda m, x, alpha: m.select(x > 0, x, x * as_single(alpha)),
     gradient=[lambda g, features, alpha: _leaky_grad(g, features, alpha)],
 )
 LeakyReluGrad = _backprop(
@@ -131,7 +126,7 @@ LeakyReluGrad = _backprop(
     FLOATS,
     attrs={"alpha": 0.2},
     slope=_leaky_slope,
-    element=lambda m, g, x, alpha: m.select(x > 0, g, g * _single(alpha)),
+    element=lambda m, g, x, alpha: m.select(x > 0, g, g * as_single(alpha)),
     gradient=(lambda g, features, alpha: _leaky_grad(g, features, alpha), _flat),
 )
 
@@ -159,6 +154,62 @@ EluGrad = _backprop(
     slope=lambda y: np.fmin(y, _zeros(y.shape, y.dtype)) + y.dtype.type(1),
     element=lambda m, g, y: m.select(y < 0, g * (y + 1), g),
     gradient=(lambda g, outputs: _elu_grad(g, outputs), _elu_curvature),
+)
+
+
+# Klambauer et al., 2017: with these, a layer keeps a mean of 0 and a variance of 1.
+_SELU_SCALE = 1.0507009873554805
+_SELU_FLOOR = 1.7580993408473768
+
+
+def _selu(x: Array) -> Any:
+    if x.dtype in accumulate.HALVES:
+        return accumulate.in_float32(_selu, x)
+    left = np.expm1(np.minimum(x, _zeros(x.shape, x.dtype)))
+    return _SELU_SCALE * _relu(x) + _SELU_FLOOR * left
+
+
+def _selu_slope(y: Array) -> Any:
+    limits = np.array([_SELU_SCALE, _SELU_FLOOR], y.dtype).take((y < 0).view(np.uint8))
+    return np.minimum(y, _zeros(y.shape, y.dtype)) + limits
+
+
+Selu = _activation(
+    "Selu",
+    dtypes=FLOATS,
+    kernel=_selu,
+    element=lambda m, x: m.select(x < 0, m.expm1(x) * _SELU_FLOOR, x * _SELU_SCALE),
+    gradient=[lambda g, out: SeluGrad(g, out)],
+)
+SeluGrad: Op = _backprop(
+    "SeluGrad",
+    "outputs",
+    FLOATS,
+    slope=_selu_slope,
+    element=lambda m, g, y: g * m.select(y >= 0, _SELU_SCALE, y + _SELU_FLOOR),
+    gradient=(lambda g, outputs: SeluGrad(g, outputs), _elu_curvature),
+)
+
+
+def _softsign_curvature(g: Tensor, gradients: Tensor, features: Tensor) -> Tensor:
+    bend = -2 * piecewise.sign(features) / (1 + piecewise.abs(features))
+    return bend * SoftsignGrad(g * gradients, features)
+
+
+Softsign = _activation(
+    "Softsign",
+    dtypes=FLOATS,
+    kernel=lambda x: x / (np.abs(x) + x.dtype.type(1)),
+    element=lambda m, x: x / (m.abs(x) + 1),
+    gradient=[lambda g, features: SoftsignGrad(g, features)],
+)
+SoftsignGrad: Op = _backprop(
+    "SoftsignGrad",
+    "features",
+    FLOATS,
+    slope=lambda x: np.reciprocal(np.square(np.abs(x) + x.dtype.type(1))),
+    element=lambda m, g, x: g * (1 / ((m.abs(x) + 1) * (m.abs(x) + 1))),
+    gradient=(lambda g, features: SoftsignGrad(g, features), _softsign_curvature),
 )
 
 
@@ -202,6 +253,8 @@ _call_relu = planned(
 )
 _call_relu6 = fastpath.unary(Relu6)
 _call_elu = fastpath.unary(Elu)
+_call_selu = fastpath.unary(Selu)
+_call_softsign = fastpath.unary(Softsign)
 _call_softplus = fastpath.unary(Softplus)
 _relu_grad: fastpath.Binary = fastpath.binary(ReluGrad)
 _relu6_grad: fastpath.Binary = fastpath.binary(Relu6Grad)
@@ -241,6 +294,16 @@ def leaky_relu(features: Any, alpha: float = 0.2, name: str | None = None) -> Te
 def elu(features: Any, name: str | None = None) -> Tensor:
     """`features` where they are positive, else `exp(features) - 1`."""
     return _call_elu(features)
+
+
+def selu(features: Any, name: str | None = None) -> Tensor:
+    """`elu`, scaled on each side so that deep networks keep their variance."""
+    return _call_selu(features)
+
+
+def softsign(features: Any, name: str | None = None) -> Tensor:
+    """`features / (1 + abs(features))`."""
+    return _call_softsign(features)
 
 
 def softplus(features: Any, name: str | None = None) -> Tensor:

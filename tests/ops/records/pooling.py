@@ -1,4 +1,4 @@
-"""Pools and morphology. The gradients of morphology are in the probes of `layers`."""
+"""Pools and morphology. The gradients of morphology are in the probes of `nn_functions`."""
 
 from math import inf, nan
 

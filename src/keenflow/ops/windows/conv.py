@@ -96,11 +96,6 @@ def convolution(
     if shape is None:
         raise ValueError("convolution needs to know the rank of `input` or of `filters`.")
     form = layout(len(shape) - 2, data_format)
-    if x._shape is not None and len(x._shape) < len(shape):
-        raise ValueError(
-            f"An input of shape {shapes.show(x._shape)} has too few axes for filters of shape "
-            f"{shapes.show(shape)}."
-        )
     if min(max(form.per_axis(strides, "strides")), max(form.per_axis(dilations, "dilations"))) > 1:
         raise ValueError("convolution takes `strides` or `dilations` above 1, but not both.")
     return _convolve(form, x, w, strides, padding, dilations)

@@ -35,23 +35,24 @@ def _overlap(axes: Axes) -> tuple[Any, Any]:
     return tuple(in_image), tuple(in_padded)
 
 
-def _windows(padded: Array, axes: Axes) -> Array:
-    """A view, `[batch, *counts, *window, channels]`, of a contiguous image."""
+def _windows(padded: Array, axes: Axes, memory: Array) -> Array:
+    """A view, `[batch, *counts, *window, channels]`, of an image that fills contiguous `memory`."""
     batch, *steps, channel = padded.strides
     shape = len(padded), *[a.count for a in axes], *[a.window for a in axes], padded.shape[-1]
     # A step that is never taken may be too long for NumPy.
     between = [step * a.stride * (a.count > 1) for step, a in zip(steps, axes, strict=True)]
     within = [step * a.dilation * (a.window > 1) for step, a in zip(steps, axes, strict=True)]
-    return np.ndarray(shape, padded.dtype, padded, 0, (batch, *between, *within, channel))
+    return np.ndarray(shape, padded.dtype, memory, 0, (batch, *between, *within, channel))
 
 
 def _patches(x: Array, axes: Axes) -> Array:
-    if not any(axis.before or axis.extent > axis.size for axis in axes):
-        return _windows(np.ascontiguousarray(x), axes)
-    padded = indices.zeros((len(x), *[axis.extent for axis in axes], x.shape[-1]), x.dtype)
-    in_image, in_padded = _overlap(axes)
-    padded[in_padded] = x[in_image]
-    return _windows(padded, axes)
+    if any(axis.before or axis.extent > axis.size for axis in axes):
+        padded = indices.zeros((len(x), *[axis.extent for axis in axes], x.shape[-1]), x.dtype)
+        in_image, in_padded = _overlap(axes)
+        padded[in_padded] = x[in_image]
+    else:
+        padded = np.ascontiguousarray(x)
+    return _windows(padded, axes, padded)
 
 
 def _pieces(counts: Sequence[int], depth: int) -> Iterator[tuple[slice, ...]]:
@@ -140,22 +141,39 @@ def _reversed(w: Array, groups: int) -> Array:
     return taps.transpose(0, 3, 2, 1).reshape(*window, -1, groups * w.shape[-2])
 
 
+def _patch_gradients(g: Array, w: Array, groups: int) -> Array:
+    """The transpose of the product with `_as_matrices`: `[*counts, *window, groups, channels]`."""
+    upstream, weights = _by_group(g, groups), _by_group(w, groups)
+    if w.shape[-2] >= _FEW_CHANNELS:
+        by_group = (upstream @ weights.mT).reshape(groups, *g.shape[:-1], *w.shape[:-1])
+    else:
+        planes = (weights @ upstream.mT).reshape(groups, *w.shape[:-1], *g.shape[:-1])
+        by_group = planes.transpose(0, *range(w.ndim, planes.ndim), *range(1, w.ndim))
+    return np.moveaxis(by_group, 0, -2)
+
+
 def input_gradient(g: Array, w: Array, channels: int, axes: Axes) -> Array:
-    groups = channels // w.shape[-2]
+    groups, window = channels // w.shape[-2], w.shape[:-2]
     if all(axis.stride == 1 for axis in axes) and g.shape[-1] <= 4 * channels:
         return convolve(g, _reversed(w, groups), [axis.transposed() for axis in axes])
-    padded = indices.zeros((len(g), *[axis.extent for axis in axes], channels), g.dtype)
-    patches = _windows(padded, axes)
-    window = w.shape[:-2]
-    weights = w.reshape(-1, w.shape[-2], groups, w.shape[-1] // groups).transpose(0, 2, 3, 1)
-    # With one output per group the product has no sum, and BLAS would be called for each channel.
-    product: Any = np.multiply if weights.shape[2] == 1 else np.matmul
-    for piece in _pieces(g.shape[:-1], max(channels, g.shape[-1])):
-        upstream, target = _by_group(g[piece], groups), patches[piece]
-        term = np.empty((*g[piece].shape[:-1], channels), g.dtype)
-        for tap, tap_weights in zip(np.ndindex(window), weights, strict=True):
-            product(upstream, tap_weights, _by_group(term, groups))
-            target[(..., *tap, slice(None))] += term
+    one_to_one = groups == channels == g.shape[-1]
+    extents = [axis.extent for axis in axes]
+    if w.shape[-2] >= _FEW_CHANNELS or one_to_one:
+        padded = memory = indices.zeros((len(g), *extents, channels), g.dtype)
+    else:
+        memory = indices.zeros((channels, len(g), *extents), g.dtype)
+        padded = np.moveaxis(memory, 0, -1)
+    patches = _windows(padded, axes, memory)
+    for piece in _pieces(g.shape[:-1], channels * (1 if one_to_one else math.prod(window))):
+        if one_to_one:
+            for tap in np.ndindex(window):
+                patches[(*piece, ..., *tap, slice(None))] += g[piece] * w[tap]
+            continue
+        terms = _patch_gradients(g[piece], w, groups)
+        targets = patches[piece].reshape(terms.shape)  # A view, since only the last axis is split.
+        for tap in np.ndindex(window):
+            index = (..., *tap, slice(None), slice(None))
+            targets[index] += terms[index]
     in_image, in_padded = _overlap(axes)
     shape = (len(g), *[axis.size for axis in axes], channels)
     if padded[in_padded].shape == shape:

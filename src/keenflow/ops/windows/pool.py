@@ -1,24 +1,21 @@
 """The pools of `tf.nn`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops.flags import as_flag
+from keenflow.ops.results import named_results
 from keenflow.ops.windows import pool_ops
 from keenflow.ops.windows.arguments import Layout, layout
+from keenflow.ops.windows.atrous import with_space_to_batch
 
 _OPS = {
     "MAX": (pool_ops.MaxPool, pool_ops.MaxPool3D),
     "AVG": (pool_ops.AvgPool, pool_ops.AvgPool3D),
 }
-
-
-class MaxPoolWithArgmax(NamedTuple):
-    output: Tensor
-    argmax: Tensor
 
 
 def _pool(kind: str, form: Layout, x: Tensor, ksize: Any, strides: Any, padding: Any) -> Tensor:
@@ -84,7 +81,6 @@ def pool(
         return _pool(pooling_type, form, x, window_shape, strides, padding)
     if padding != "VALID" or max(steps) > 1:
         raise ValueError("A dilated pool must have strides of 1 and 'VALID' padding.")
-    from keenflow.ops.windows.atrous import with_space_to_batch
 
     def dense(parts: Tensor, spatial: int, padding: str) -> Tensor:
         return _pool(pooling_type, form, parts, window_shape, None, padding)
@@ -114,4 +110,4 @@ def max_pool_with_argmax(
         Targmax=dtypes.as_dtype(output_dtype),
         include_batch_in_index=as_flag(include_batch_in_index, "include_batch_in_index"),
     )
-    return MaxPoolWithArgmax(*results)
+    return named_results(pool_ops.MaxPoolWithArgmax)(*results)

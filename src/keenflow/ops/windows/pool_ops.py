@@ -129,7 +129,7 @@ def _max_pool(name: str, rank: int) -> Op:
 
 
 def _picker(pick: Op) -> Callable[..., Tensor]:
-    """`pick` with the attributes of the op that it transposes, though it has no explicit padding."""
+    """`pick` with the attributes of the op that it transposes, explicit paddings included."""
 
     def run(x: Tensor, y: Tensor, g: Tensor, explicit_paddings: Any = (), **attrs: Any) -> Tensor:
         if explicit_paddings:
