@@ -93,7 +93,7 @@ def _sum(first: Any, second: Any) -> Any:
 def _settled(gradient: Any, sparse: bool) -> Any:
     """Slices or a partial sum as a tensor; or as slices, if `sparse` and no term is dense."""
     if type(gradient) is _PartialSum:
-        slices = indexed_slices.joined(gradient.slices)
+        slices = indexed_slices.joined(gradient.slices[::-1])
         if gradient.dense is not None:
             return add(gradient.dense, slices)
         gradient = slices

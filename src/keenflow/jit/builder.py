@@ -214,6 +214,8 @@ class TermBuilder:
     def embed(
         self, x: Term, shape: Sequence[Size], starts: Sequence[Size], steps: Sequence[int]
     ) -> Term:
+        if x.dtype not in NATIVE_DTYPES:
+            raise NotLowered
         places = ((row_major(shape), 0), _narrowed(row_major(shape), starts, steps))
         return self.make(Assemble, x.dtype, shape, self.splat(0, x.dtype, shape), x, places=places)
 

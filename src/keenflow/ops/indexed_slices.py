@@ -93,7 +93,11 @@ class IndexedSlices(TensorLike, nest.Composite):
         return IndexedSlicesSpec(shape, values._dtype, rows._dtype, size_dtype, rows._shape)
 
     def __neg__(self) -> "IndexedSlices":  # type: ignore[override]
-        return IndexedSlices(-to_tensor(self._values), self._indices, self._dense_shape)
+        return self.with_values(-to_tensor(self._values))
+
+    def with_values(self, values: Any) -> "IndexedSlices":
+        """Other values for the same rows."""
+        return IndexedSlices(values, self._indices, self._dense_shape)
 
     def __str__(self) -> str:
         shape = "" if self._dense_shape is None else f", dense_shape={self._dense_shape}"
@@ -133,6 +137,16 @@ class IndexedSlicesSpec(CompositeSpec):
 
     def __repr__(self) -> str:
         return f"IndexedSlicesSpec{self._specs}"
+
+
+def values_of(x: Any) -> Tensor:
+    """The `values` of slices, or else all of `x`."""
+    return to_tensor(x.values if isinstance(x, IndexedSlices) else x)
+
+
+def like(x: Any, values: Tensor) -> Any:
+    """The inverse of `values_of`."""
+    return x.with_values(values) if isinstance(x, IndexedSlices) else values
 
 
 def of_rows(picked: Tensor, chosen: Tensor, sizes: batching.Sizes) -> IndexedSlices:

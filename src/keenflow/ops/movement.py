@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import dtypes, fastpath, shapes
+from keenflow.core import dtypes, fastpath, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable, passed_on
@@ -83,6 +83,8 @@ _call_stop_gradient = fastpath.unary(StopGradient)
 
 def identity(input: Any, name: str | None = None) -> Tensor:
     """A new tensor with the same elements; for a variable, a snapshot."""
+    if isinstance(input, nest.Composite):
+        return input._rebuilt([x if x is None else identity(x) for x in input._components()])
     return _call_identity(input)
 
 

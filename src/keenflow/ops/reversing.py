@@ -76,8 +76,8 @@ ReverseV2 = _reversal(
 def _flagged_shape(x: Any, dims: Any) -> Shape:
     if not shapes.compatible(dims.shape, (None if x.shape is None else len(x.shape),)):
         raise invalid(f"dims, of shape {show(dims.shape)}, needs one flag for each axis")
-    shape: Shape = x.shape
-    return shape
+    rank = (dims.shape or (None,))[0]
+    return shapes.merge(x.shape, None if rank is None else (None,) * rank)
 
 
 def _reverse_flagged(x: Array, dims: Array) -> Array:

@@ -17,6 +17,7 @@ from keenflow.core.tensor import Tensor, TensorLike
 # Where TensorFlow's Python does not use the name in the op's definition.
 _RENAMED = {
     "ExpandDims": {"dim": "axis"},
+    "Select": {"t": "x", "e": "y"},
     "Squeeze": {"squeeze_dims": "axis"},
     "Where": {"input": "condition"},
     **{name: {"split_dim": "axis"} for name in ("Split", "SplitV")},
