@@ -88,5 +88,10 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
     """`x` as `dtype`. Floats are rounded toward zero; a complex number gives its real part."""
     if type(dtype) is not DType:
         dtype = dtypes.as_dtype(dtype)
-    tensor = x if isinstance(x, Tensor) else to_tensor(x)
+    if not isinstance(x, Tensor):
+        if hasattr(x, "with_values"):  # A sparse value stays sparse.
+            sparse: Tensor = x.with_values(cast(x.values, dtype))
+            return sparse
+        x = to_tensor(x)
+    tensor: Tensor = x
     return tensor if tensor._dtype is dtype else _cast_to(dtype)(tensor)

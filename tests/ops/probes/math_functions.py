@@ -25,9 +25,9 @@ def small_functions(tf):
     }
 
 
-def scaled_slices_stay_sparse(tf):
+def scaled_and_cast_slices_stay_sparse(tf):
     slices = tf.IndexedSlices(tf.ones([1, 2]), tf.constant([1]), tf.constant([3, 2]))
-    scaled = tf.scalar_mul(3, slices)
+    scaled = tf.cast(tf.scalar_mul(3, slices), tf.float64)
     return scaled.values, scaled.indices, scaled.dense_shape
 
 
