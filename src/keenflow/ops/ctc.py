@@ -8,7 +8,7 @@ import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
-from keenflow.core.errors import invalid
+from keenflow.core.errors import InvalidArgumentError, OpError, invalid
 from keenflow.core.op import Forward, Op
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
@@ -36,14 +36,15 @@ def logits_shape(logits: Any, lengths: Any) -> tuple[Any, ...]:
     return (steps, *(shapes.merge((batch,), lengths.shape) or ()), classes)
 
 
-def check_lengths(logits: Array, lengths: Array) -> None:
+def check_lengths(logits: Array, lengths: Array, too_long: type[OpError]) -> None:
     steps, _, classes = logits_shape(logits, lengths)
     if not classes:
         raise invalid("The logits have no classes")
     if lengths.min(initial=0) < 0:
         raise invalid(f"The sequence length {lengths.min()} is negative")
     if lengths.max(initial=0) > steps:
-        raise invalid(f"The sequence length {lengths.max()} is over the logits' {steps} steps")
+        message = f"The sequence length {lengths.max()} is over the logits' {steps} steps"
+        raise too_long(None, None, message)
 
 
 def _shapes(logits: Any, places: Any, labels: Any, lengths: Any, **attrs: Any) -> list[Shape]:
@@ -108,7 +109,7 @@ def _loss(
     ignore_longer_outputs_than_inputs: bool,
 ) -> list[Array]:
     _shapes(logits, places, labels, lengths)
-    check_lengths(logits, lengths)
+    check_lengths(logits, lengths, InvalidArgumentError)
     (steps, batch, classes), rows = logits.shape, places[:, 0]
     if preprocess_collapse_repeated and rows.size:
         kept = np.append(True, (np.diff(rows) != 0) | (np.diff(labels) != 0))

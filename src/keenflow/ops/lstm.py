@@ -99,7 +99,7 @@ def _run_backward(*inputs: Array, use_peephole: bool) -> list[Array]:
         for_hidden = gates[t] @ w[depth:].T
     for_x = np.zeros_like(x)
     for_x[:length] = np.tensordot(gates, w[:depth].T, 1)
-    for_w = np.tensordot(np.concatenate([x[:length], earlier_h], 2), gates, [(0, 1), (0, 1)])
+    for_w = np.tensordot(np.concatenate([x[:length], earlier_h], 2), gates, ((0, 1), (0, 1)))
     peepholes = [
         (gate * seen).sum((0, 1)) if use_peephole else np.zeros_like(wci)
         for gate, seen in ((for_i, earlier_cs), (for_f, earlier_cs), (for_o, cs))

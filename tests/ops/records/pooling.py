@@ -2,6 +2,8 @@
 
 from math import inf, nan
 
+import numpy as np
+
 from tests.ops.samples import FLOATS, Bad, Differs, Record, Sample, rand, raw
 
 PADS = [[0, 0], [1, 0], [1, 2], [0, 0]]
@@ -77,6 +79,17 @@ RECORDS = [
         Bad(backward("MaxPoolGrad", PLANAR), IMAGE, IMAGE, traced=False),
     ),
     Record("MaxPoolGradGrad", Sample(backward("MaxPoolGradGrad", PLANAR), IMAGE, IMAGE)),
+    Record(
+        "MaxPoolV2",
+        Sample(lambda tf, x: raw(tf, "MaxPoolV2", input=x, **PLANAR), IMAGE),
+        Sample(
+            lambda tf, x, k: raw(tf, "MaxPoolV2", input=x, ksize=k, strides=k, padding="VALID"),
+            IMAGE,
+            np.int32([1, 2, 2, 1]),
+        ),
+    ),
+    Record("MaxPoolGradV2", Sample(backward("MaxPoolGradV2", PLANAR), IMAGE, POOLED, order=1)),
+    Record("MaxPoolGradGradV2", Sample(backward("MaxPoolGradGradV2", PLANAR), IMAGE, IMAGE)),
     Record("MaxPool3D", Sample(pool("max_pool3d", **VOLUMETRIC), VOLUME)),
     Record("MaxPool3DGrad", Sample(backward("MaxPool3DGrad", VOLUMETRIC), VOLUME, POOLED_VOLUME)),
     Record("MaxPool3DGradGrad", Sample(backward("MaxPool3DGradGrad", VOLUMETRIC), VOLUME, VOLUME)),

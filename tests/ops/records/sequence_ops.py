@@ -38,7 +38,32 @@ def ctc(values=(0, 0, 1, 1, 1, 0), lengths=(5, 2, 3), **attrs):
     )
 
 
+def decode(name, lengths=(5, 2, 4), **attrs):
+    return lambda tf, x: raw(tf, name, inputs=x, sequence_length=np.int32(lengths), **attrs)
+
+
+def beam(width, paths, **attrs):
+    return decode("CTCBeamSearchDecoder", beam_width=width, top_paths=paths, **attrs)
+
+
 RECORDS = [
+    Record(
+        "CTCGreedyDecoder",
+        Sample(decode("CTCGreedyDecoder"), LOGITS, order=0),
+        Sample(
+            decode("CTCGreedyDecoder", (5, 0, 4), merge_repeated=True, blank_index=0),
+            LOGITS,
+            order=0,
+        ),
+        Bad(decode("CTCGreedyDecoder", (6, 1, 1)), LOGITS),
+        Bad(decode("CTCGreedyDecoder", blank_index=3), LOGITS),
+    ),
+    Record(
+        "CTCBeamSearchDecoder",
+        Sample(beam(100, 2, merge_repeated=False), LOGITS, order=0),
+        Sample(beam(3, 3), rand(5, 3, 4), order=0),
+        Bad(beam(1, 2), LOGITS, traced=False),
+    ),
     Record(
         "BlockLSTMV2",
         Sample(lstm(3), *LSTM, order=0),

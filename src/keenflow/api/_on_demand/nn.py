@@ -4,6 +4,7 @@ EXPORTS: dict[str, str] = {
     "ops.activations": "math.softsign nn.selu nn.softsign",
     "ops.batch_norm": "compat.v1.nn.fused_batch_norm",
     "ops.candidates": "random.log_uniform_candidate_sampler random.uniform_candidate_sampler",
+    "ops.counting": "nn.zero_fraction",
     "ops.ctc": "nn.ctc_loss",
     "ops.gated": "nn.crelu nn.gelu nn.silu nn.swish=silu",
     "ops.local_response": "nn.local_response_normalization nn.lrn=local_response_normalization",

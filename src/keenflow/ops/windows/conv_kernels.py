@@ -167,7 +167,7 @@ def input_gradient(g: Array, w: Array, channels: int, axes: Axes) -> Array:
     for piece in _pieces(g.shape[:-1], channels * (1 if one_to_one else math.prod(window))):
         if one_to_one:
             for tap in np.ndindex(window):
-                patches[(*piece, ..., *tap, slice(None))] += g[piece] * w[tap]
+                patches[piece][(..., *tap, slice(None))] += g[piece] * w[tap]
             continue
         terms = _patch_gradients(g[piece], w, groups)
         targets = patches[piece].reshape(terms.shape)  # A view, since only the last axis is split.

@@ -38,7 +38,7 @@ def _output_shape(sliding: Sliding, depthwise: bool, image: Shape, filter: Shape
     if depthwise:
         outputs = shapes.element_count((channels if reads is None else reads, outputs))
     pairs = zip(sliding.spatial_axes, window, strict=True)
-    counts = [sliding.count(axis, image[axis], size) for axis, size in pairs]
+    counts = [sliding.windows(axis, image[axis], size) for axis, size in pairs]
     return sliding.shape(image[0], counts, outputs)
 
 

@@ -76,7 +76,7 @@ class Sliding(NamedTuple):
     def spatial_axes(self) -> range:
         return range(2, self.rank) if self.channels_first else range(1, self.rank - 1)
 
-    def count(self, axis: int, size: Size, window: Size) -> Size:
+    def windows(self, axis: int, size: Size, window: Size) -> Size:
         """The number of windows along an axis, or None if that is unknown."""
         if window is not None and window < 1:
             raise invalid(f"A window must have a positive size, not {window}")
@@ -95,7 +95,7 @@ class Sliding(NamedTuple):
         return room if stride == 1 else max(room, 0) // stride
 
     def along(self, axis: int, size: Size, window: Size) -> Axis:
-        count = self.count(axis, size, window)
+        count = self.windows(axis, size, window)
         found = Axis(size, window, self.strides[axis], self.dilations[axis], 0, count)
         if self.paddings is None:
             return found._replace(before=max(found.extent - size, 0) // 2)

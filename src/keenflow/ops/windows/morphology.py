@@ -25,7 +25,7 @@ def _output_shape(x: Shape, w: Shape, g: Shape = None, **attrs: Any) -> Shape:
     sliding, x, w = _sliding(**attrs), with_rank(x, 4, "input"), with_rank(w, 3, "filter")
     require_shape(w, (None, None, x[3]), "filter")
     channels = shapes.merge(x[3:], w[2:]) or ()
-    output = (x[0], sliding.count(1, x[1], w[0]), sliding.count(2, x[2], w[1]), *channels)
+    output = (x[0], sliding.windows(1, x[1], w[0]), sliding.windows(2, x[2], w[1]), *channels)
     require_shape(g, output, "gradient")
     return output
 

@@ -36,7 +36,7 @@ def _sliding(rank: int, ksize: tuple[int, ...], **attrs: Any) -> Sliding:
 def _pooled_shape(rank: int, shape: Shape, **attrs: Any) -> tuple[Size, ...]:
     sliding = _sliding(rank, **attrs)
     pairs = zip(with_rank(shape, rank, "input"), attrs["ksize"], strict=True)
-    return tuple(sliding.count(axis, *pair) for axis, pair in enumerate(pairs))
+    return tuple(sliding.windows(axis, *pair) for axis, pair in enumerate(pairs))
 
 
 @functools.lru_cache(maxsize=indices.KEPT)
