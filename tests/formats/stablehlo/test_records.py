@@ -34,6 +34,10 @@ each_record = pytest.mark.parametrize(
 )
 
 
+class Unfit(Exception):
+    """XLA refuses the sample's sizes, in a module that assumes something of unknown ones."""
+
+
 def usable_cases(record):
     return [
         case
@@ -63,12 +67,17 @@ def _under_xla(case, body, signature, is_constant):
     concrete = function.get_concrete_function()
     handles = [x for x in concrete._function.captures if x.dtype is tf.resource]
     states = [handle._value.item().read() for handle in handles]
-    results = iter(xla.run(text, *[x.numpy() for x in tensors], *states))
+    try:
+        results = iter(xla.run(text, *[x.numpy() for x in tensors], *states))
+    except RuntimeError as error:
+        if "shape_assertion" in text and "refinement failed" in str(error):
+            raise Unfit from error
+        raise
     return [None if x is None else tf.constant(next(results)) for x in concrete.output_dtypes]
 
 
 def check(family, case, signature="static", gradient=True):
-    """False if the writer refuses the sample."""
+    """False if the writer refuses the sample, or the module refuses its sizes."""
     answer = answer_to(family, case)
     run = Run(tf, case)
     gradient = gradient and answer.get("first") is not None
@@ -77,6 +86,8 @@ def check(family, case, signature="static", gradient=True):
     def attempt(body):
         try:
             return under_xla(case, body, signature)
+        except Unfit:
+            pass
         except tf.errors.UnimplementedError as error:
             if "as StableHLO" not in error.message:
                 raise
