@@ -216,3 +216,35 @@ def test_our_messages_have_tensorflows_fields():
             if field.message_type and field.message_type.name not in seen:
                 pending.append((field.message_type, other.message_type))
     assert seen >= messages._MESSAGES.keys()
+
+
+def with_a_stack(tf, x):
+    stack = tf.raw_ops.StackV2(max_size=4, elem_type=tf.float32)
+    for element in (x, x * 2):
+        tf.raw_ops.StackPushV2(handle=stack, elem=element)
+    last, first = (tf.raw_ops.StackPopV2(handle=stack, elem_type=tf.float32) for _ in range(2))
+    tf.raw_ops.StackCloseV2(handle=stack)
+    return last - first * 5
+
+
+def with_a_named_variable(tf, x):
+    handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[2], shared_name="exchanged")
+    tf.raw_ops.AssignVariableOp(resource=handle, value=x * -3)
+    value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32)
+    tf.raw_ops.DestroyResourceOp(resource=handle)
+    return value + tf.cast(tf.raw_ops.VarIsInitializedOp(resource=handle), tf.float32)
+
+
+@pytest.mark.parametrize("program", [with_a_stack, with_a_named_variable])
+def test_resources_made_inside_a_function_pass_both_ways(program):
+    def trace(tf):
+        function = tf.function(lambda x: program(tf, x), autograph=False)
+        return function.get_concrete_function(tf.TensorSpec([2]))
+
+    ours = runtime.Function.from_concrete(trace(keenflow)).serialize()
+    assert run_in_tensorflow([ours], [tensorflow.constant([1.0, 2.0])])[0].numpy().tolist() == [
+        -3,
+        -6,
+    ]
+    theirs = runtime.Function.parse(trace(tensorflow).function_def.SerializeToString())
+    assert theirs([1.0, 2.0])[0].numpy().tolist() == [-3, -6]
