@@ -2,9 +2,11 @@
 
 import os
 import signal
+import threading
 import time
 from contextlib import contextmanager
 
+import dask
 from distributed import Client, LocalCluster
 
 import keenflow as tf
@@ -18,6 +20,8 @@ LIMIT = 120
 def started(workers, **options):
     """A client. Dask's defaults would listen on every interface."""
     with (
+        # Else a worker that is slow to restart, or is killed again, is closed for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -60,7 +64,11 @@ def process_of(client, address):
 def killing(client, address):
     """Gives what kills a worker. The block ends once its nanny has started another."""
     process, before = process_of(client, address), client.nthreads().keys()
+    killed = threading.Event()
     try:
-        yield lambda: os.kill(process, signal.SIGKILL)
+        yield lambda: (killed.set(), os.kill(process, signal.SIGKILL))
     finally:
-        eventually(lambda: len(now := client.nthreads().keys()) == len(before) and now != before)
+        if killed.is_set():
+            eventually(
+                lambda: len(now := client.nthreads().keys()) == len(before) and now != before
+            )

@@ -11,6 +11,7 @@ import pytest
 
 import keenflow as tf
 from keenflow import runtime
+from keenflow.ops.collective_meetings import rendezvous_of
 from tests.devices import digits
 from tests.devices.remote.clusters import (
     TASKS,
@@ -162,6 +163,13 @@ def test_a_worker_killed_in_mid_step_gives_an_error_and_no_hang(client, cluster,
         assert run(device, False) == first
     finally:
         runtime.unregister_op("Pause")
+
+
+def test_a_member_that_waits_for_a_first_meeting_hears_of_a_loss(context, client, cluster):
+    with killing(client, cluster.addresses[1]) as kill:
+        is_waiting = rendezvous_of(context)._open.__len__
+        threading.Thread(target=lambda: (eventually(is_waiting), kill())).start()
+        check_unavailable(f"group 2: {W1}", lambda: digits.all_reduce(1.0), scopes=[W0])
 
 
 def test_a_silent_worker_is_given_up_and_frees_the_worker_that_waits_for_it(

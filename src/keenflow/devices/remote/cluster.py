@@ -23,10 +23,9 @@ from keenflow.devices.remote import meetings, packed
 from keenflow.devices.remote.channel import Channel
 from keenflow.devices.remote.device import RemoteDevice
 from keenflow.devices.remote.fleet import Fleet
-from keenflow.devices.remote.link import Link, complete
+from keenflow.devices.remote.link import DEFAULT_PATIENCE_SECONDS, Link, complete
 from keenflow.devices.remote.protocol import Peer
 
-_DEFAULT_PATIENCE_SECONDS = 20.0
 _JOB = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 Workers = Sequence[Any] | Mapping[int, Any] | None
@@ -231,7 +230,7 @@ def _link_to(cluster: Any) -> Link:
 
 
 def _patience() -> float:
-    text = os.environ.get("KEENFLOW_WORKER_TIMEOUT", _DEFAULT_PATIENCE_SECONDS)
+    text = os.environ.get("KEENFLOW_WORKER_TIMEOUT", DEFAULT_PATIENCE_SECONDS)
     try:
         if 0 < float(text) < math.inf:
             return float(text)

@@ -16,6 +16,8 @@ from keenflow.core.version import VERSION
 from keenflow.devices.remote import worker
 from keenflow.devices.remote.protocol import Peer
 
+DEFAULT_PATIENCE_SECONDS = 20.0
+
 _T = TypeVar("_T")
 _lock = threading.Lock()
 
@@ -44,10 +46,15 @@ class Link(NamedTuple):
     arguments: Mapping[str, Any]
     patience: float
 
+    @property
+    def _time_to_connect(self) -> float:
+        """A new worker must import keenflow, however short the limit on silence is."""
+        return max(self.patience, DEFAULT_PATIENCE_SECONDS)
+
     async def workers(self) -> dict[str, Any]:
         """Each worker's name in Dask, by its address."""
         try:
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(self._time_to_connect):
                 comm = await self._connect(self.scheduler)
                 identity = await send_recv(comm, op="identity", close=True)
         except OSError as failure:
@@ -60,7 +67,7 @@ class Link(NamedTuple):
         """Starts a session. Pings have the second connection, so that no tensor holds them up."""
         comms = []
         try:
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(self._time_to_connect):
                 for _ in range(2):
                     comms.append(await self._connect(peer.address))
                 _check(peer, await send_recv(comms[1], op="run", function=_INSTALL))
@@ -74,13 +81,13 @@ class Link(NamedTuple):
         return comms[0], comms[1]
 
     async def _connect(self, address: str) -> Comm:
-        comm: Comm = await connect(address, self.patience, **self.arguments)
+        comm: Comm = await connect(address, self._time_to_connect, **self.arguments)
         # Arrays are not copied to be sent, and Dask's helper thread is gone when Python exits.
         comm.allow_offload = False
         return comm
 
     def _unreachable(self, what: str, address: str, failure: OSError) -> errors.OpError:
-        cause = str(failure) or f"no answer in {self.patience:g} s"
+        cause = str(failure) or f"no answer in {self._time_to_connect:g} s"
         return errors.UnavailableError(None, None, f"Cannot reach {what} at {address}: {cause}")
 
 
