@@ -30,7 +30,7 @@ def expm(input: Any, name: str | None = None) -> Tensor:
     norms = reduce_max(reduce_sum(piecewise.abs(movement.stop_gradient(x)), -2, True), -1, True)
     scaled = comparison.is_finite(norms) & (norms > reach)
     halvings = comparison.where(scaled, piecewise.ceil(log(norms / reach) / math.log(2)), 0)
-    result = _pade(x * cast.cast(0.5**halvings, x._dtype), degree)
+    result = _pade(x * cast.cast(to_tensor(0.5, norms._dtype) ** halvings, x._dtype), degree)
     most = reduce_max(halvings)
 
     def square(done: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -123,7 +123,8 @@ def tridiagonal_eigenvalues(tf):
         {"select": "i", "select_range": (1, 2)},
         {"select": "v", "select_range": (1.0, 4.0)},
     ]
-    return [tf.linalg.eigh_tridiagonal(alpha, beta, **options) for options in choices]
+    single = tf.linalg.eigh_tridiagonal(alpha[:1], beta[:0])
+    return [tf.linalg.eigh_tridiagonal(alpha, beta, **options) for options in choices], single
 
 
 def banded_systems(tf):

@@ -95,7 +95,8 @@ def svd_by_eigh(tf, x):
 
 def root_of_two_by_two(tf, x):
     a, root = spread(tf, x), tf.sqrt(two_by_two(tf, x))
-    return (a + root * tf.eye(2, dtype=x.dtype)) / tf.sqrt(tf.linalg.trace(a) + 2 * root)
+    shifted = tf.linalg.set_diag(a, tf.linalg.diag_part(a) + root)
+    return shifted / tf.sqrt(tf.linalg.trace(a) + 2 * root)
 
 
 def tridiagonal_as_dense(tf, x, y):
@@ -170,6 +171,7 @@ RECORDS = [
         "Lu",
         usual(call("lu"), (2, 3, 3), order=0),
         Sample(lambda tf, x: tf.linalg.lu(x, tf.int64), rand(2, 4, 4), dtypes="float64", order=0),
+        Sample(lambda tf, x: tf.linalg.lu(x), rand(2, 9, 9), dtypes="float64", order=0),
         Sample(call("lu"), small(2, 1, 1), order=0),
         bad("lu", SINGULAR),
     ),

@@ -53,14 +53,14 @@ class Band(NamedTuple):
             for number in (self.low, self.high):
                 if number != 0 and not -rows < number < columns:
                     raise invalid(f"A {rows} by {columns} matrix has no diagonal {number}")
-            longest = min(rows + min(self.high, 0), columns - max(self.low, 0))
+            longest = _shorter(rows + min(self.high, 0), columns - max(self.low, 0))
         return (longest,) if self.width == 1 else (self.width, longest)
 
     def diagonals(self, rows: Size, columns: Size) -> Iterator[Diagonal]:
         longest = self.packed_shape(rows, columns)[-1]
         above, below = self.align.split("_")
         for row, number in enumerate(range(self.high, self.low - 1, -1)):
-            length = min(rows + min(number, 0), columns - max(number, 0))
+            length = _shorter(rows + min(number, 0), columns - max(number, 0))
             start = 0 if (above if number >= 0 else below) == "LEFT" else longest - length
             yield Diagonal(number, length, row, start, number if number >= 0 else -number * columns)
 
@@ -124,6 +124,11 @@ class Band(NamedTuple):
             values = m.reshape(values, [*batch, *upright])
             matrices = m.select(m.equal(numbers, d.number), values, matrices)
         return matrices
+
+
+def _shorter(first: Size, second: Size) -> Size:
+    """Equality is asked first, so that an export can tell when two unknown sizes leave it open."""
+    return first if first == second else min(first, second)
 
 
 def diagonal_numbers(m: Builder, rows: Size, columns: Size) -> Term:

@@ -93,7 +93,7 @@ def hermitian(x: Array) -> Array:
 
 def where_finite(compute: Callable[[Array], Sequence[Array]], x: Array) -> Sequence[Array]:
     """`compute(x)`, with NaN for each matrix that is not finite, on which LAPACK may not return."""
-    spoiled = ~np.isfinite(x).all((-2, -1))
+    spoiled = np.asarray(~np.isfinite(x).all((-2, -1)))
     if not spoiled.any():
         return compute(x)
     identity = np.eye(*x.shape[-2:], dtype=x.dtype)

@@ -25,16 +25,38 @@ from keenflow.ops.reduce import reduce_sum
 from keenflow.ops.results import named_results
 from keenflow.ops.transcendental import log
 
+# Up to this order, a call of LAPACK for each matrix costs more than the arithmetic.
+_SMALL = 8
+
 
 def _lu(x: Array, output_idx_type: DType) -> list[Array]:
     if not x.size:
         return [x, np.empty(x.shape[:-1], output_idx_type._numpy)]
+    both, rows = _eliminate(x) if x.shape[-1] <= _SMALL else _factorise(x)
+    if not both.diagonal(0, -2, -1).all():
+        raise invalid("Input is not invertible.")
+    return [both, rows.astype(output_idx_type._numpy)]
+
+
+def _factorise(x: Array) -> tuple[Array, Array]:
     import scipy.linalg
 
     places, lower, upper = scipy.linalg.lu(x, check_finite=False, p_indices=True)
-    if not upper.diagonal(0, -2, -1).all():
-        raise invalid("Input is not invertible.")
-    return [np.tril(lower, -1) + upper, places.argsort().astype(output_idx_type._numpy)]
+    return np.tril(lower, -1) + upper, places.argsort()
+
+
+def _eliminate(x: Array) -> tuple[Array, Array]:
+    """Gaussian elimination of the whole batch at once, where SciPy would loop over it."""
+    order = x.shape[-1]
+    both = x.reshape(-1, order, order).copy()
+    each, rows = np.arange(len(both)), np.tile(np.arange(order), (len(both), 1))
+    for k in range(order - 1):
+        pivots = k + np.abs(both[:, k:, k]).argmax(1)
+        for array in (both, rows):
+            array[each, k], array[each, pivots] = array[each, pivots], array[each, k]
+        both[:, k + 1 :, k] /= both[:, k, k, None]
+        both[:, k + 1 :, k + 1 :] -= both[:, k + 1 :, k, None] * both[:, None, k, k + 1 :]
+    return both.reshape(x.shape), rows.reshape(x.shape[:-1])
 
 
 def _lu_shapes(x: Any, output_idx_type: DType) -> list[Shape]:

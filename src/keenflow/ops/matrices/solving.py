@@ -80,8 +80,8 @@ def _solution_shape(matrix: Any, rhs: Any, adjoint: bool, lower: bool | None = N
 
 
 def _matrix_gradient(forward: Forward, for_rhs: Tensor) -> Tensor:
-    pair = (forward.output, for_rhs) if forward.attrs["adjoint"] else (for_rhs, forward.output)
-    return -matmul(*pair, adjoint_b=True)
+    a, b = (forward.output, for_rhs) if forward.attrs["adjoint"] else (for_rhs, forward.output)
+    return -matmul(a, b, adjoint_b=True)
 
 
 def _solve_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:

@@ -14,7 +14,7 @@ from keenflow.ops import creation, gathering, joining, movement
 from keenflow.ops.complex_numbers import conj, real
 from keenflow.ops.matrices import common, eigen
 from keenflow.ops.matrices.common import as_column, as_row, declare, same, split, stacked
-from keenflow.ops.matrices.diagonals import diag, diag_part
+from keenflow.ops.matrices.diagonals import diag, diag_part, set_diag
 from keenflow.ops.reduce import reduce_sum
 
 _ONE_PER_ROW = "The diagonals must have an element for each row of the right-hand side"
@@ -197,7 +197,9 @@ def eigh_tridiagonal(
     if select not in ("a", "i", "v"):
         raise ValueError(f"`select` must be 'a', 'i' or 'v', not {select!r}")
     main = to_tensor(alpha)
-    matrix = diag(main) + diag(conj(to_tensor(beta, main._dtype)), k=-1)
+    matrix = diag(main)
+    if main._shape != (1,):
+        matrix = set_diag(matrix, conj(to_tensor(beta, main._dtype)), k=-1)
     values, *vectors = [eigen.eigvalsh(matrix)] if eigvals_only else eigen.eigh(matrix)
     results = [real(values), *vectors]
     if select == "i":

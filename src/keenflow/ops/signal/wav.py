@@ -31,7 +31,7 @@ def _decode(contents: Array, desired_channels: int, desired_samples: int) -> lis
         with wave.open(io.BytesIO(contents.item())) as file:
             header, data = file.getparams(), file.readframes(file.getnframes())
     except (wave.Error, EOFError, RuntimeError) as error:
-        raise invalid(f"The contents are not a PCM WAV file: {error or 'too short'}") from None
+        raise invalid(f"The contents are not a PCM WAV file: {str(error) or 'too short'}") from None
     if header.sampwidth != _SAMPLE_BYTES:
         raise invalid(f"Only 16-bit WAV files can be read, not {8 * header.sampwidth}-bit ones")
     if len(data) < header.nframes * header.nchannels * _SAMPLE_BYTES:
