@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from numpy import asarray
+from numpy import asarray, ndarray
 
 from keenflow.core import dtypes
 from keenflow.core.contexts import Context, PlacementPolicy
-from keenflow.core.device_spec import DeviceSpec
-from keenflow.core.device_tensors import DeviceTensor, Pending
+from keenflow.core.device_spec import HOST_NAME
+from keenflow.core.device_tensors import DeviceTensor
 from keenflow.core.devices import CpuDevice
 from keenflow.core.effects import Effect
 from keenflow.core.kernels import QUIET
@@ -18,45 +18,56 @@ from keenflow.core.tensor import EagerTensor, Tensor
 if TYPE_CHECKING:
     from keenflow.core.op import Op
 
-_PURE, _SILENT = Effect.NONE, PlacementPolicy.SILENT
+_PURE, _SILENT, _RESOURCE = Effect.NONE, PlacementPolicy.SILENT, dtypes.resource
 
 
-def run_on_cpu(
-    context: Context, request: DeviceSpec, op: "Op", inputs: Sequence[Any], attrs: Mapping[str, Any]
+def is_simple(context: Context, op: "Op") -> bool:
+    """Whether the op is pure, and nothing but its device sets it apart from one on CPU:0."""
+    thread = context._thread
+    return (
+        op.effects is _PURE
+        and op.single_output
+        and not observers
+        and local.state.lanes is None
+        and not (thread.executor or context._executor)._is_async
+        and thread.policy is None
+        and context._policy is _SILENT
+        and not context._devices.is_closed
+    )
+
+
+def run_simple(
+    device: Any, op: "Op", inputs: Sequence[Any], attrs: Mapping[str, Any]
 ) -> list[Tensor] | None:
-    """Runs a pure op whose inputs are ready in memory. None leaves it, and any error, to others."""
-    devices, thread = context._devices, context._thread
-    device = devices.find(request)
-    if (
-        type(device) is not CpuDevice
-        or op.effects is not _PURE
-        or not op.single_output
-        or observers
-        or local.state.lanes is not None
-        or (thread.executor or context._executor)._is_async
-        or thread.policy is not None
-        or context._policy is not _SILENT
-        or devices.is_closed
-    ):
+    """Runs an op that `is_simple` on a CPU, if its inputs are ready in memory.
+
+    None leaves it, and any error, to the general path.
+    """
+    if type(device) is not CpuDevice:
         return None
     arrays, kinds = [], []
     for tensor in inputs:
         if type(tensor) is EagerTensor:
-            array = tensor._value
-        elif type(tensor) is DeviceTensor and tensor._device.is_host:
-            array = tensor._stored
+            arrays.append(tensor._value)
+        elif (
+            type(tensor) is DeviceTensor
+            and tensor._device.is_host
+            and type(tensor._stored) is ndarray
+        ):
+            arrays.append(tensor._stored)
         else:
             return None
-        if type(array) is Pending or tensor._dtype is dtypes.resource:
+        if tensor._dtype is _RESOURCE:
             return None
-        arrays.append(array)
         kinds.append(tensor._dtype)
     try:
         (dtype,) = op.output_dtypes(tuple(kinds), attrs)
-        result = asarray(QUIET.copy().run(op.kernel, *arrays, **attrs), dtype._numpy)
+        run = QUIET.copy().run
+        result = run(op.kernel, *arrays, **attrs) if attrs else run(op.kernel, *arrays)
+        result = asarray(result, dtype._numpy)
     except Exception:
         return None
-    if device is not devices.host:
+    if device.name != HOST_NAME:
         return [DeviceTensor(device, result, dtype)]
     output = EagerTensor()
     output._value, output._dtype, output._node = result, dtype, None

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from keenflow.core import dtypes, errors, function_placement
 from keenflow.core.cancellation import CancellationManager
 from keenflow.core.contexts import Context, current_context
-from keenflow.core.cpu_path import run_on_cpu
+from keenflow.core.cpu_path import is_simple, run_simple
 from keenflow.core.custom_devices import CustomDevice
 from keenflow.core.device_spec import ANYWHERE, DeviceSpec
 from keenflow.core.device_tensors import CustomTensor, DeviceTensor, outside_scopes
-from keenflow.core.devices import Device, Kernel, checked_spec
+from keenflow.core.devices import CpuDevice, Device, Kernel, checked_spec
 from keenflow.core.dtypes import DType
 from keenflow.core.effects import Effect
 from keenflow.core.executors import Executor
@@ -111,22 +111,32 @@ class OpCall:
         """Runs the same op on another device. What is not given stays as it was."""
         inputs = self.inputs if inputs is None else inputs
         cancellation = cancellation or self.cancellation
-        context, request, op = self.context, _spec_of(device), self._op
-        if executor is cancellation is None and (
-            outputs := run_on_cpu(context, request, op, inputs, self._attrs)
-        ):
-            return outputs
-        return _place(OpCall(context, request, op, inputs, self._attrs, cancellation), executor)
+        call = OpCall(self.context, _spec_of(device), self._op, inputs, self._attrs, cancellation)
+        return _place(call, executor)
+
+    def replay_each(
+        self, devices: Sequence[str], inputs: Sequence[Sequence[Tensor]]
+    ) -> list[Sequence[Tensor]]:
+        """`replay` on each device in turn, with its own list of inputs, but faster."""
+        op, find = self._op, self.context._devices.find
+        is_short = self.cancellation is None and is_simple(self.context, op)
+        results = []
+        for place, device in enumerate(devices):
+            own = inputs[place]
+            outputs = is_short and run_simple(find(_spec_of(device)), op, own, self._attrs)
+            results.append(outputs or self.replay(device, own))
+        return results
 
 
 def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Tensor]:
     """Runs an op eagerly, under all of the thread's modes, unseen by tapes."""
     state = local.state
     context = current_context()
-    if state.cancellation is None and (
-        outputs := run_on_cpu(context, state.device, op, inputs, attrs)
-    ):
-        return outputs
+    device = context._devices.find(state.device)
+    if type(device) is CpuDevice and state.cancellation is None and is_simple(context, op):
+        outputs = run_simple(device, op, inputs, attrs)
+        if outputs is not None:
+            return outputs
     return _place(OpCall(context, state.device, op, inputs, attrs, state.cancellation))
 
 

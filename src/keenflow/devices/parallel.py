@@ -142,7 +142,9 @@ class ParallelDevice(CustomDevice):
             return [self.wrap(_Deferred(run, i), x) for i, x in enumerate(call.output_dtypes)]
         if call.is_function:
             outputs = self._run_function(call, rows)
-        elif call.may_block or (self._gains_from_threads(call) and _is_large(rows[0])):
+        elif call.may_block or (
+            self._is_local and _is_large(rows[0]) and self._gains_from_threads(call)
+        ):
             outputs = self._fanout.start(call, rows).result()
         else:
             outputs = self._run_in_turn(call, rows)
@@ -225,7 +227,7 @@ class ParallelDevice(CustomDevice):
         if self._has_started:
             self._has_started = False
             self._fanout.wait()
-        return list(map(call.replay, self.components, rows))
+        return call.replay_each(self.components, rows)
 
     def _check_count(self, count: int, what: str) -> None:
         if count != len(self.components):
