@@ -103,6 +103,21 @@ def sparse_rows():
     same(tf.convert_to_tensor(total)[:, 0], SIZE - 1 - RANKS)
 
 
+def loops():
+    with strategy.scope():
+        v = tf.Variable(0.0, aggregation=tf.VariableAggregation.SUM)
+
+    @tf.function
+    def repeat(count):
+        for turn in tf.range(count):
+            if turn % 2 == 0:
+                strategy.run(lambda: v.assign_add(RANK + 1.0))
+
+    for _ in range(4):
+        repeat(tf.constant(5))
+    same(v, 4 * 3 * sum(RANKS + 1))
+
+
 def buckets():
     values = [tf.fill([size], float(size + RANK)) for size in range(1, 41)]
     # The 40 tensors take 3,280 bytes.

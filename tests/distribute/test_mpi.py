@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[2]
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 NO_NETWORK = ["unshare", "--map-root-user", "--net"]
 SHARED_MEMORY_ONLY = {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "self,sm"}
-PROGRAMS = "reductions kept_results gathers gradients variables sparse_rows buckets mismatches"
+PROGRAMS = """
+    reductions kept_results gathers gradients variables sparse_rows loops buckets mismatches
+"""
 
 
 @functools.cache

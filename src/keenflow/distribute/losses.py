@@ -41,9 +41,10 @@ def _replica_count(caller: str) -> int:
 
 def _weighted(losses: Tensor, weights: Tensor) -> Tensor:
     """The weights may have one last axis more than the losses, or one less."""
-    if losses._shape is not None and weights._shape:
-        if len(weights._shape) == len(losses._shape) + 1:
+    if losses.ndim is not None and weights.ndim:
+        extra = weights.ndim - losses.ndim
+        if extra == 1:
             weights = movement.squeeze(weights, [-1])
-        elif len(weights._shape) == len(losses._shape) - 1:
+        elif extra == -1:
             weights = movement.expand_dims(weights, -1)
     return losses * weights

@@ -30,7 +30,7 @@ class MpiRendezvous(Rendezvous):
         world, wait, label = self._world, Wait(ticket.timeout, cancellation), _label(ticket)
         if value is None:
             assert ticket.dtype is not None
-            value = np.empty(ticket.shape, ticket.dtype._numpy)  # type: ignore[arg-type]
+            value = np.empty(ticket.shape, ticket.dtype._numpy)
         if ticket.group_size == world.size:
             if ticket.kind == "broadcast":
                 return world.broadcast(value, label, wait)

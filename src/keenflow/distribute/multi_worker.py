@@ -107,6 +107,10 @@ class _RankExtended(StrategyExtended):
         array = self._across.ranks.broadcast(value._value, "a new variable", wait)  # type: ignore[attr-defined]
         return wrap(array, value._dtype)
 
+    def _in_multi_worker_mode(self) -> bool:
+        """Keras asks."""
+        return self._replica_count > 1
+
     def _abandon(self, failure: BaseException) -> None:
         self._across.ranks.abandon(failure)
 

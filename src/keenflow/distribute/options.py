@@ -45,7 +45,7 @@ def merged(own: Any, given: Any) -> CommunicationOptions:
             raise TypeError(f"Expected tf.distribute's CommunicationOptions, not {options!r}.")
     own = own or CommunicationOptions()
     if given is None:
-        return own  # type: ignore[no-any-return]
+        return own
     return CommunicationOptions(
         given.bytes_per_pack or own.bytes_per_pack, given.timeout_seconds or own.timeout_seconds
     )

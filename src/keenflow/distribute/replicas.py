@@ -212,9 +212,10 @@ class Run:
         """The first replica's `merge_fn` takes every replica's request, and gives each a reply."""
         if self._count > 1 and local.state.context is not self._around.modes["context"]:
             raise RuntimeError(
-                "The replicas cannot meet inside a tf.function that each calls by itself, as "
-                "`merge_call`, `all_reduce`, `all_gather` and aggregated assignments need them to. "
-                "Pass that tf.function straight to `strategy.run`, or put `strategy.run` inside it."
+                "The replicas cannot meet in a tf.function, a conditional or a loop that each "
+                "traces by itself, as `merge_call`, `all_reduce`, `all_gather` and aggregated "
+                "assignments need them to. Put `strategy.run` inside it, or pass the tf.function "
+                "straight to `strategy.run`."
             )
         if self._failure is not None:
             raise _Abandoned

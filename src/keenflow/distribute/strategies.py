@@ -86,6 +86,8 @@ class Strategy:
             options = inner._options
             staged = self._staged[inner] = function(
                 replicated,
+                autograph=options.autograph,
+                experimental_autograph_options=options.autograph_options,
                 jit_compile=options.jit_compile,
                 reduce_retracing=options.reduce_retracing or options.input_signature is not None,
             )
@@ -165,7 +167,8 @@ def _body_of(fn: Any) -> Callable[..., Any]:
         if fn.input_signature is not None:
             leaves = fn._describe(args, kwargs)[2][: len(nest.flatten(fn.input_signature))]
             args, kwargs = nest.pack_sequence_as(fn.input_signature, leaves), {}
-        results = fn.python_function(*args, **kwargs)
+        code = fn.python_function
+        results = (autograph.callback(code) if fn._options.autograph else code)(*args, **kwargs)
         return nest.map_structure(lambda x: x.value() if isinstance(x, Variable) else x, results)
 
     return body

@@ -233,8 +233,8 @@ class MirroredVariable(DistributedVariable):
         if self._aggregation is _Aggregation.NONE:
             return value
         if self._aggregation is _Aggregation.ONLY_FIRST_REPLICA:
-            return replica._first_replicas(value)  # type: ignore[no-any-return]
-        return replica.all_reduce(self._aggregation.name, value)  # type: ignore[no-any-return]
+            return replica._first_replicas(value)
+        return replica.all_reduce(self._aggregation.name, value)
 
     def _write_replicas_part(
         self, replica: Any, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]

@@ -610,3 +610,42 @@ def python_control_flow_in_replicas(tf):
     x = _each(tf, strategy, 1.0, 2.0)
     inside = tf.function(lambda x: strategy.run(step, (x,)))
     return inside(x).values, strategy.run(tf.function(step), (x,)).values
+
+
+def steps_in_a_loop(tf):
+    strategy = _mirrored(tf)
+    v = _variable(tf, strategy, 1.0, aggregation="MEAN")
+
+    @tf.function
+    def repeat(count, x):
+        for _ in tf.range(count):
+            x = strategy.run(lambda x: x + v.assign_add(x), (x,))
+        return x
+
+    x = _each(tf, strategy, 1.0, 2.0)
+    return [repeat(tf.constant(2), x).values for _ in range(4)], _parts(tf, strategy, v)
+
+
+@differs(
+    "An input_signature describes one replica's arguments.",
+    {"signature": [(np.float32(total),) * 2 for total in (3, 4, 5)]},
+)
+def methods_and_signatures_are_run(tf):
+    strategy = _mirrored(tf)
+
+    class Model:
+        @tf.function(input_signature=[tf.TensorSpec([None])])
+        def __call__(self, x):
+            return _context(tf).all_reduce("SUM", tf.reduce_sum(x))
+
+        @tf.function
+        def scale(self, x, by=1.0):
+            return x * by * _number(tf)
+
+    model = Model()
+    batches = [_each(tf, strategy, [1.0] * size, [2.0]) for size in (1, 2, 3)]
+    sums = (_parts(tf, strategy, strategy.run(model.__call__, (x,))) for x in batches)
+    return {
+        "signature": attempt(list, sums),
+        "method": strategy.run(model.scale, (batches[1],), {"by": 3.0}).values,
+    }
