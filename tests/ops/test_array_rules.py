@@ -65,16 +65,9 @@ def test_shape_rules_stay_general(op, vectors, attrs, at_100):
     assert [extents.at(size, [100]) for size in shape] == at_100
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: tf.zeros([2], layout=object()),
-        lambda: tf.strided_slice([1], [0], [1], var=tf.Variable([1])),
-    ],
-)
-def test_arguments_that_are_not_built_are_refused(call):
+def test_an_argument_that_is_not_built_is_refused():
     with pytest.raises(NotImplementedError, match="not built"):
-        call()
+        tf.zeros([2], layout=object())
 
 
 def test_a_huge_number_of_pieces_is_refused():

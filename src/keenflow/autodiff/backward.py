@@ -6,7 +6,7 @@ from typing import Any
 from keenflow.autodiff.recording import Node, Recording
 from keenflow.core.dtypes import variant
 from keenflow.core.op import passed_on
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import EagerTensor, Tensor
 from keenflow.ops import indexed_slices
 from keenflow.ops.arithmetic import AddN, add
 
@@ -40,7 +40,7 @@ def backpropagate(
         upstream: Any
         if node.ports is None:
             upstream = gradients.get(node) if node in sources else gradients.pop(node, None)
-            if not isinstance(upstream, Tensor):
+            if type(upstream) is not EagerTensor and not isinstance(upstream, Tensor):
                 if upstream is None:
                     continue
                 upstream = _settled(upstream, node.op.gradient is passed_on and not has_rules)

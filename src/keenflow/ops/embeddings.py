@@ -4,7 +4,7 @@ from typing import Any
 
 from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
-from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, measures, norms, ranges
 from keenflow.ops.cast import cast
 from keenflow.ops.gathering import gather
@@ -34,7 +34,7 @@ def embedding_lookup(
 
 def _length(part: Any) -> Tensor:
     """Without reading a variable, if that can be helped."""
-    sizes = part._shape if isinstance(part, TensorLike) else None
+    sizes = getattr(part, "_shape", None)
     if sizes and sizes[0] is not None:
         return to_tensor(sizes[0], dtypes.int64)
     return measures.shape(part, dtypes.int64)[0]

@@ -183,7 +183,7 @@ def _mirror_pad_grad(x: Array, paddings: Array, mode: str) -> Array:
         view = result.swapaxes(0, axis)
         for at, source, width in _images(size, *pair, mode):
             view[source : source + width] += view[at : at + width][::-1]
-    return result[(*inside(shape, margins), ...)]
+    return result[tuple(inside(shape, margins))]
 
 
 def along(m: Builder, x: Term, axis: int, start: Size, count: Size, step: int = 1) -> Term:

@@ -43,7 +43,7 @@ def _distinct(axes: Sequence[Size], rank: int) -> list[int]:
 def _reverse(x: Array, axis: Array) -> Array:
     if axis.ndim != 1:
         raise ValueError
-    return np.flip(x, _distinct(axis.tolist(), x.ndim)) if x.ndim else x
+    return np.flip(x, tuple(_distinct(axis.tolist(), x.ndim))) if x.ndim else x
 
 
 def _reverse_shape(x: Operand, axis: Operand) -> Shape:

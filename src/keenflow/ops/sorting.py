@@ -71,8 +71,8 @@ def _least(keys: Array, k: int) -> Array:
         limit = np.partition(keys, k - 1)[:, k - 1 : k]
         found = np.flatnonzero(~(keys > limit))
         if len(found) == rows * k:
-            found = found.reshape(rows, k)
-            return _taken(found, _order(keys.ravel().take(found))) % length
+            best = found.reshape(rows, k)
+            return _taken(best, _order(keys.ravel().take(best))) % length
     return _order(keys)[:, :k]
 
 
@@ -89,7 +89,7 @@ def _top(x: Array, k: int, index_type: DType = dtypes.int32) -> list[Array]:
     if x.shape[-1] - 1 > index_type.max:
         raise invalid(f"A size of {x.shape[-1]} needs wider indices than {index_type.name}")
     matrix = places.as_matrix(x, x.ndim - 1)
-    wide = matrix.astype(np.float32) if x.dtype in dtypes.NUMPY_HALVES else matrix
+    wide: Array = matrix.astype(np.float32) if x.dtype in dtypes.NUMPY_HALVES else matrix
     best = _least(-wide if wide.dtype.kind == "f" else ~wide, k)
     return [y.reshape(*x.shape[:-1], k) for y in (_taken(matrix, best), best)]
 
@@ -161,7 +161,7 @@ def _swapped(x: Tensor, axis: int) -> Tensor:
         order[axis], order[-1] = order[-1], order[axis]
         return transpose(x, order)
     last = measures.rank(x) - 1
-    axes, chosen = ranges.range(last + 1), axis % (last + 1)
+    axes, chosen = ranges.range(last + 1), to_tensor(axis) % (last + 1)
     return transpose(x, where(equal(axes, chosen), last, where(equal(axes, last), chosen, axes)))
 
 

@@ -52,7 +52,7 @@ class PartAccess:
     """A base of `Variable`. Each update is atomic, and returns the variable."""
 
     def _read_part(self: Any, op: Op, indices: Any) -> Tensor:
-        inputs = self._accessed()._handle, as_tensor(indices)
+        inputs = self._accessed()._handle, to_tensor(indices)
         return dispatch.execute(op, inputs, op.complete(self._read_attrs))[0]
 
     def _write_part(self: Any, op: Op, *inputs: Tensor, **attrs: Any) -> Any:

@@ -77,6 +77,8 @@ def static_values(tf):
     def f(x):
         sizes = tf.shape(x)
         seen.extend(map(tf.get_static_value, [x, sizes, tf.constant([1.5])]))
+        partly = tf.get_static_value(tf.stack([tf.constant(2), sizes[1]]), partial=True)
+        seen.extend([int(partly[0]), partly[1]])
 
     f.get_concrete_function()
     return seen, [tf.get_static_value(x) for x in (tf.constant([1]), 3, None, tf.Variable(1))]
