@@ -9,6 +9,7 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import arithmetic, cast, comparison, complex_numbers, movement, nn, piecewise
+from keenflow.ops.indexed_slices import like, values_of
 from keenflow.ops.reduce import reduce_max, reduce_mean, reduce_sum
 from keenflow.ops.transcendental import sqrt
 from keenflow.ops.transposing import transpose
@@ -95,7 +96,7 @@ def _tensors(t_list: Any) -> list[Tensor | None]:
     """None, the gradient of an unused variable, is passed over."""
     if not isinstance(t_list, Sequence) or isinstance(t_list, str):
         raise TypeError(f"`t_list` must be a sequence of tensors, not {type(t_list).__name__}")
-    return [None if t is None else to_tensor(t) for t in t_list]
+    return [None if t is None else values_of(t) for t in t_list]
 
 
 def global_norm(t_list: Any, name: str | None = None) -> Tensor:
@@ -116,12 +117,13 @@ def clip_by_global_norm(
     size = to_tensor(before)
     limit = to_tensor(clip_norm, size._dtype)
     scale = limit * piecewise.minimum(1 / size, 1 / limit) + (size - size)
-    return [None if t is None else t * scale for t in tensors], before
+    pairs = zip(t_list, tensors, strict=True)
+    return [None if x is None else like(t, x * scale) for t, x in pairs], before
 
 
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Tensor:
     """`t`, scaled down where its Euclidean norm along `axes` is above `clip_norm`."""
-    x = to_tensor(t)
+    x = values_of(t)
     squares = reduce_sum(x * x, axes, True)
     # The root's derivative is infinite at zero, so it is not taken there.
     positive = squares > 0
@@ -129,7 +131,7 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
     limit = piecewise.maximum(to_tensor(clip_norm, x._dtype), 0)
     scaled = x * limit
     x.shape.assert_is_compatible_with(scaled.shape)
-    return scaled / piecewise.maximum(size, limit)
+    return like(t, scaled / piecewise.maximum(size, limit))
 
 
 def reduce_variance(

@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from tests.probing import attempt, differs
+from tests.probing import attempt
 
 _CUBE = np.float32(np.arange(-5, 7).reshape(2, 3, 2))
 
@@ -45,6 +45,12 @@ def norm_at_the_edges(tf):
 
 def spectral_norm(tf):
     return tf.norm(tf.eye(2), 2, (0, 1))
+
+
+def clipping_keeps_slices_sparse(tf):
+    rows = tf.IndexedSlices(tf.constant([[3.0, 4.0]]), tf.constant([2]), tf.constant([5, 2]))
+    (together, _), before = tf.clip_by_global_norm([rows, tf.constant([12.0])], 1.0)
+    return [(x.values, x.indices) for x in (tf.clip_by_norm(rows, 1.0), together)], before
 
 
 def clipping_by_norm(tf):
@@ -101,7 +107,6 @@ def plain_values_in_gather(tf):
     return [attempt(tf.gather, tf.Variable([5.0, 6.0]), chosen) for chosen in given]
 
 
-@differs("There are no IndexedSlices, so the gradient is dense.", True)
 def gradient_of_gather_is_a_tensor(tf):
     v = tf.Variable([5.0, 6.0])
     with tf.GradientTape() as tape:
