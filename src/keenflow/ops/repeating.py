@@ -5,9 +5,10 @@ from typing import Any
 from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
-from keenflow.ops import batching, indices, joining, measures, piecewise, ranges, reduce
+from keenflow.ops import batching, creation, indices, joining, measures, piecewise, ranges, reduce
+from keenflow.ops.bins import DenseBincount
 from keenflow.ops.cast import cast
-from keenflow.ops.comparison import where
+from keenflow.ops.cumulative import cumsum
 from keenflow.ops.gathering import gather
 from keenflow.ops.movement import broadcast_to, expand_dims, reshape
 
@@ -37,9 +38,16 @@ def repeat(input: Any, repeats: Any, axis: Any = None, name: str | None = None) 
         return batching.reshaped(copies, before, [length * count], after)
     if x._shape is not None and not shapes.compatible(counts._shape, (x._shape[axis],)):
         raise ValueError(f"`repeats` of shape {counts.shape} does not fit axis {axis} of {x.shape}")
-    sources = where(sequence_mask(broadcast_to(counts, [length])))[:, 0]
+    sources = _repeated_places(broadcast_to(counts, [length]))
     # With a leading axis the gradient is a tensor, and not slices.
     return gather(x[None], sources, axis=axis + 1)[0]
+
+
+def _repeated_places(counts: Tensor) -> Tensor:
+    """Each place `i`, `counts[i]` times. It goes up by one wherever a run ends."""
+    counts = piecewise.maximum(counts, 0)
+    unweighted = creation.zeros((0,), dtypes.int32)
+    return cumsum(DenseBincount(cumsum(counts), reduce.reduce_sum(counts), unweighted))
 
 
 def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
