@@ -1,3 +1,5 @@
-"""Strings, and sparse and ragged tensors."""
+"""Strings, sparse and ragged tensors, and lookup tables."""
 
-EXPORTS: dict[str, str] = {}
+EXPORTS: dict[str, str] = {
+    "ops.sparse.tensor": "SparseTensor SparseTensorSpec sparse.SparseTensor",
+}
