@@ -1,11 +1,13 @@
 """TensorFlow's protobuf messages, as `messages.NodeDef` and so on, built from a table on first use.
 
 They live in a pool and a package of their own, so TensorFlow can be loaded beside them. A field
-that the table lacks is kept as it came, and is written out again.
+that the table lacks is kept as it came, and is written out again. Other modules add a `Table`
+of their own.
 """
 
 import functools
 import threading
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from keenflow.core import errors
@@ -97,28 +99,91 @@ _DATA_TYPES = """
     FLOAT8_E4M3FN FLOAT8_E4M3FNUZ FLOAT8_E4M3B11FNUZ FLOAT8_E5M2FNUZ INT4 UINT4 INT2 UINT2
     FLOAT4_E2M1FN
 """
-ENUMS = {"DataType": {number: f"DT_{name}" for number, name in enumerate(_DATA_TYPES.split())}}
+_DTYPE_NAMES = {number: f"DT_{name}" for number, name in enumerate(_DATA_TYPES.split())}
+# The dtype of a reference variable is that of its value plus this.
+REFERENCE = 100
+ENUMS = {
+    "DataType": _DTYPE_NAMES
+    | {REFERENCE + number: f"{name}_REF" for number, name in _DTYPE_NAMES.items() if number}
+}
 
-_lock = threading.Lock()
+_lock = threading.RLock()
+
+
+class Table:
+    """Messages and enums, which may use this module's. `table.Name` is a message's class.
+
+    No two tables share a name of a message, an enum or an enum's value.
+    """
+
+    def __init__(
+        self, name: str, fields: Mapping[str, str], enums: Mapping[str, Mapping[int, str]] = {}
+    ) -> None:
+        self._name = name
+        self._fields = fields
+        self._enums = enums
+        self._types: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(f"There is no message named {name!r}")
+        from google.protobuf import message_factory
+
+        with _lock:
+            made = message_factory.GetMessageClass(self._declared()[name])
+            return vars(self).setdefault(name, made)
+
+    def _declared(self) -> Any:
+        if self._types is None:
+            from google.protobuf import descriptor_pb2
+
+            file = descriptor_pb2.FileDescriptorProto(
+                name=f"{self._name}.proto", package=_PACKAGE, syntax="proto3"
+            )
+            if self is not _BASE:
+                _BASE._declared()
+                file.dependency.append(f"{_BASE._name}.proto")
+            for name, values in self._enums.items():
+                enum = file.enum_type.add(name=name)
+                for number, value in values.items():
+                    enum.value.add(name=value, number=number)
+            for name, fields in self._fields.items():
+                message = file.message_type.add(name=name)
+                for entry in filter(None, fields.split(",")):
+                    _add_field(message, {*ENUMS, *self._enums}, *entry.split())
+            self._types = _pool().AddSerializedFile(file.SerializeToString()).message_types_by_name
+        return self._types
+
+
+_BASE = Table("graphs", _MESSAGES, ENUMS)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MESSAGES:
-        raise AttributeError(f"There is no message named {name!r}")
-    with _lock:
-        return globals().setdefault(name, _classes()[name])
+    return globals().setdefault(name, getattr(_BASE, name))
 
 
-def parse(name: str, data: bytes) -> Message:
-    """The message of the type `name` that `data` holds."""
+def parse(kind: Any, data: bytes) -> Message:
+    """The message that `data` holds. `kind` is its class, or the name of one of this module's."""
     from google.protobuf.message import DecodeError
 
+    kind = __getattr__(kind) if isinstance(kind, str) else kind
     if not isinstance(data, bytes | bytearray | memoryview):
-        raise TypeError(f"A serialized {name} is bytes, not {type(data).__name__}")
+        raise TypeError(f"A serialized {kind.__name__} is bytes, not {type(data).__name__}")
     try:
-        return __getattr__(name).FromString(bytes(data))
+        return kind.FromString(bytes(data))
     except DecodeError as failure:
-        raise errors.invalid(f"Unparseable {name}: {failure}") from None
+        raise errors.invalid(f"Unparseable {kind.__name__}: {failure}") from None
+
+
+def parse_text(kind: Any, text: bytes | str) -> Message:
+    """The message of the class `kind` in protobuf's text format. Unknown fields are dropped."""
+    from google.protobuf import text_format
+
+    try:
+        text = text if isinstance(text, str) else text.decode()
+        return text_format.Parse(text, kind(), allow_unknown_field=True)
+    except (text_format.ParseError, ValueError, RecursionError) as failure:
+        raise errors.invalid(f"Unparseable {kind.__name__} text: {failure!s:.200}") from None
 
 
 def serialize(message: Message) -> bytes:
@@ -127,26 +192,13 @@ def serialize(message: Message) -> bytes:
 
 
 @functools.cache
-def _classes() -> dict[str, Any]:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+def _pool() -> Any:
+    from google.protobuf import descriptor_pool
 
-    file = descriptor_pb2.FileDescriptorProto(
-        name=f"{_PACKAGE}.proto", package=_PACKAGE, syntax="proto3"
-    )
-    for name, values in ENUMS.items():
-        enum = file.enum_type.add(name=name)
-        for number, value in values.items():
-            enum.value.add(name=value, number=number)
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for entry in filter(None, fields.split(",")):
-            _add_field(message, *entry.split())
-    pool = descriptor_pool.DescriptorPool()
-    types = pool.AddSerializedFile(file.SerializeToString()).message_types_by_name
-    return {name: message_factory.GetMessageClass(types[name]) for name in _MESSAGES}
+    return descriptor_pool.DescriptorPool()
 
 
-def _add_field(message: Any, number: str, name: str, spec: str) -> None:
+def _add_field(message: Any, enums: set[str], number: str, name: str, spec: str) -> None:
     field = message.field.add(name=name, number=int(number))
     field.label = field.LABEL_REPEATED if "*" in spec or ":" in spec else field.LABEL_OPTIONAL
     spec, _, group = spec.removesuffix("*").partition("|")
@@ -159,11 +211,11 @@ def _add_field(message: Any, number: str, name: str, spec: str) -> None:
     if key:
         entry = message.nested_type.add(name=name.title().replace("_", "") + "Entry")
         entry.options.map_entry = True
-        _add_field(entry, "1", "key", key)
-        _add_field(entry, "2", "value", spec)
+        _add_field(entry, enums, "1", "key", key)
+        _add_field(entry, enums, "2", "value", spec)
         spec = f"{message.name}.{entry.name}"
     if spec[0].islower():
         field.type = getattr(field, f"TYPE_{spec.upper()}")
     else:
-        field.type = field.TYPE_ENUM if spec in ENUMS else field.TYPE_MESSAGE
+        field.type = field.TYPE_ENUM if spec in enums else field.TYPE_MESSAGE
         field.type_name = f".{_PACKAGE}.{spec}"
