@@ -1,6 +1,8 @@
 """Dropout, written in other ops so that a seed drops the elements that it drops in TensorFlow."""
 
+import functools
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 from keenflow.core.convert import to_tensor
@@ -17,6 +19,10 @@ def dropout(
 
     One choice is made for each element of `noise_shape`, in which None is the size of `x`.
     """
+    return drop(x, rate, noise_shape, functools.partial(random_ops.uniform, seed=seed))
+
+
+def drop(x: Any, rate: Any, noise_shape: Any, uniform: Callable[..., Tensor]) -> Tensor:
     x = to_tensor(x)
     if not x._dtype.is_floating:
         raise ValueError(f"dropout needs a tensor of floats, not of {x._dtype.name}")
@@ -28,11 +34,11 @@ def dropout(
         raise ValueError(f"The rate of dropout must be in [0, 1), not {rate!r}")
     elif rate == 0:
         # An empty draw, so that the seeds of later ops do not depend on the rate.
-        random_ops.uniform((0,), seed=seed)
+        uniform((0,))
         return x
     else:
         scaled = x * (1 / (1 - float(rate)))
-    noise = random_ops.uniform(_noise_shape(x, noise_shape), dtype=x._dtype, seed=seed)
+    noise = uniform(_noise_shape(x, noise_shape), dtype=x._dtype)
     return comparison.where(noise >= rate, scaled, 0)
 
 

@@ -32,7 +32,15 @@ class Philox(NamedTuple):
 
     def blocks_at(self, offsets: Array) -> Array:
         """A row of four uint32 for each of the counters `start + offsets`."""
-        counters = offsets.astype(np.uint64) + self.start
+        carries, start = divmod(self.start, 2**64)
+        counters = offsets.astype(np.uint64) + start
+        here = Philox(self.key, self.sequence + carries, 0)
+        words = here._blocks_of(counters)
+        if start >= 2**63 and (wrapped := counters < start).any():
+            words[wrapped] = here._replace(sequence=here.sequence + 1)._blocks_of(counters[wrapped])
+        return words
+
+    def _blocks_of(self, counters: Array) -> Array:
         count = counters.size
         if count <= _FEW:
             lanes = int.from_bytes(counters.astype("<u8", copy=False).tobytes(), "little")

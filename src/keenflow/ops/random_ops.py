@@ -18,7 +18,7 @@ from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT, Source, entropy, res
 
 __all__ = ["normal", "truncated_normal", "uniform"]
 
-_SEED_ATTRS = {"seed": 0, "seed2": 0, "stream": None}
+SEED_ATTRS = {"seed": 0, "seed2": 0, "stream": None}
 _MANTISSA_BITS = {dtypes.float16: 10, dtypes.bfloat16: 7, dtypes.float32: 23}
 
 # The least number whose logarithm the Box-Muller transform takes.
@@ -37,7 +37,7 @@ def _words(source: Source, count: int, dtype: DType) -> Array:
     return source.blocks(-(-count // _per_block(dtype))).ravel()
 
 
-def _unit_floats(words: Array, dtype: DType) -> Array:
+def unit_floats(words: Array, dtype: DType) -> Array:
     """Numbers in [0, 1) whose binary digits are the low bits of the words."""
     result: Array
     if dtype is dtypes.float64:
@@ -49,9 +49,9 @@ def _unit_floats(words: Array, dtype: DType) -> Array:
     return result
 
 
-def _box_muller(words: Array, dtype: DType) -> Array:
+def box_muller(words: Array, dtype: DType) -> Array:
     """Normal numbers, in float64 for that dtype and in float32 for the others."""
-    units = _unit_floats(words, dtype if dtype is dtypes.float64 else dtypes.float32)
+    units = unit_floats(words, dtype if dtype is dtypes.float64 else dtypes.float32)
     radius = np.sqrt(-2 * np.log(np.maximum(units[0::2], _LEAST_UNIFORM)))
     angle = np.multiply(units[1::2], 2 * math.pi, dtype=np.float64).astype(units.dtype, copy=False)
     np.multiply(np.sin(angle), radius, units[0::2])
@@ -60,11 +60,11 @@ def _box_muller(words: Array, dtype: DType) -> Array:
 
 
 def _uniform(source: Source, count: int, dtype: DType) -> Array:
-    return _unit_floats(_words(source, count, dtype), dtype)
+    return unit_floats(_words(source, count, dtype), dtype)
 
 
 def _normal(source: Source, count: int, dtype: DType) -> Array:
-    return _box_muller(_words(source, count, dtype), dtype)
+    return box_muller(_words(source, count, dtype), dtype)
 
 
 def _truncated_normal(source: Source, count: int, dtype: DType) -> Array:
@@ -76,7 +76,7 @@ def _truncated_normal(source: Source, count: int, dtype: DType) -> Array:
     waiting, found = np.arange(groups), np.zeros(groups, np.intp)
     while waiting.size:
         words = source.blocks_at(waiting * stretch)
-        candidates = _box_muller(words.ravel(), dtype).reshape(-1, width)
+        candidates = box_muller(words.ravel(), dtype).reshape(-1, width)
         accepted = np.abs(candidates) < _TRUNCATION
         places = found[:, None] + accepted.cumsum(1) - 1
         rows, columns = (accepted & (places < width)).nonzero()
@@ -87,12 +87,37 @@ def _truncated_normal(source: Source, count: int, dtype: DType) -> Array:
     return result.ravel()
 
 
+def random_integers(source: Source, count: int, dtype: DType) -> Array:
+    """Integers over the whole range of `dtype`."""
+    words = _words(source, count, dtype)
+    if dtype.size == 8:
+        words = words[1::2].astype(np.uint64) << 32 | words[0::2]
+    return words[:count].view(dtype._numpy)
+
+
+def integers_between(source: Source, sizes: list[int], low: Array, high: Array) -> Array:
+    bits = random_integers(source, math.prod(sizes), as_dtype(low.dtype)).view(f"u{low.itemsize}")
+    result: Array = (bits % (int(high) - int(low))).view(low.dtype) + low
+    return result.reshape(sizes)
+
+
+def check_bounds(sizes: list[int], low: Array, high: Array) -> None:
+    if low.ndim or high.ndim:
+        raise ValueError
+    if math.prod(sizes) and low >= high:
+        raise invalid(f"minval must be less than maxval, but {low} >= {high}")
+
+
+# Each may give more than `count` numbers, and in a wider dtype.
+SAMPLERS = {"uniform": _uniform, "normal": _normal, "truncated": _truncated_normal}
+
+
 # The ops
 
-_DRAW_FOR_EACH_ROW = batching.mapped("", prepend={"shape": batching.SIZE})
+DRAW_FOR_EACH_ROW = batching.mapped("", prepend={"shape": batching.SIZE})
 
 
-def _requested_sizes(shape: Array) -> list[int]:
+def requested_sizes(shape: Array) -> list[int]:
     if shape.ndim != 1:
         raise ValueError
     sizes: list[int] = shape.tolist()
@@ -100,7 +125,7 @@ def _requested_sizes(shape: Array) -> list[int]:
     return sizes
 
 
-def _requested_shape(shape: Operand, **attrs: Any) -> Shape:
+def requested_shape(shape: Operand, **attrs: Any) -> Shape:
     return indices.as_shape(indices.vector(shape, "shape"))
 
 
@@ -108,7 +133,7 @@ def _distribution(name: str, sample: Callable[[Source, int, DType], Array], meth
     """`method` names the same distribution in NumPy's generator, which serves unseeded draws."""
 
     def kernel(shape: Array, dtype: DType, seed: int, seed2: int, stream: Any) -> Array:
-        sizes = _requested_sizes(shape)
+        sizes = requested_sizes(shape)
         if method and not (seed or seed2) and dtype._numpy.itemsize >= 4:
             drawn: Array = getattr(entropy(), method)(sizes, dtype._numpy)
             return drawn
@@ -121,12 +146,12 @@ def _distribution(name: str, sample: Callable[[Source, int, DType], Array], meth
         "shape: T",
         "output: dtype",
         types={"T": dtypes.INDICES, "dtype": dtypes.FLOATS},
-        attrs={"dtype": REQUIRED, **_SEED_ATTRS},
+        attrs={"dtype": REQUIRED, **SEED_ATTRS},
         effects=Effect.RANDOM,
         kernel=kernel,
-        shape=_requested_shape,
+        shape=requested_shape,
         gradient=not_differentiable,
-        batch=_DRAW_FOR_EACH_ROW,
+        batch=DRAW_FOR_EACH_ROW,
     )
 
 
@@ -138,26 +163,19 @@ TruncatedNormal = _distribution("TruncatedNormal", _truncated_normal)
 def _uniform_int(
     shape: Array, low: Array, high: Array, seed: int, seed2: int, stream: Any
 ) -> Array:
-    sizes = _requested_sizes(shape)
-    if low.ndim or high.ndim:
-        raise ValueError
-    count, span = math.prod(sizes), int(high) - int(low)
-    if count and span <= 0:
-        raise invalid(f"minval must be less than maxval, but {low} >= {high}")
+    sizes = requested_sizes(shape)
+    check_bounds(sizes, low, high)
+    count = math.prod(sizes)
     if not count:
         return np.empty(sizes, low.dtype)
     source = reserve(("RandomUniformInt", shape.dtype, low.dtype), seed, seed2, stream, count)
-    words = _words(source, count, as_dtype(low.dtype))
-    if low.itemsize == 8:
-        words = words[1::2].astype(np.uint64) << 32 | words[0::2]
-    result: Array = (words[:count] % span).view(low.dtype) + low
-    return result.reshape(sizes)
+    return integers_between(source, sizes, low, high)
 
 
-def _uniform_int_shape(shape: Operand, low: Operand, high: Operand, **attrs: Any) -> Shape:
+def uniform_int_shape(shape: Operand, low: Operand, high: Operand, **attrs: Any) -> Shape:
     indices.require_scalar(low.shape, "minval")
     indices.require_scalar(high.shape, "maxval")
-    return _requested_shape(shape)
+    return requested_shape(shape)
 
 
 RandomUniformInt = Op(
@@ -165,12 +183,12 @@ RandomUniformInt = Op(
     "shape: T, minval: Tout, maxval: Tout",
     "output: Tout",
     types={"T": dtypes.INDICES, "Tout": dtypes.INDICES},
-    attrs=_SEED_ATTRS,
+    attrs=SEED_ATTRS,
     effects=Effect.RANDOM,
     kernel=_uniform_int,
-    shape=_uniform_int_shape,
+    shape=uniform_int_shape,
     gradient=not_differentiable,
-    batch=_DRAW_FOR_EACH_ROW,
+    batch=DRAW_FOR_EACH_ROW,
 )
 
 

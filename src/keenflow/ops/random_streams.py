@@ -185,6 +185,12 @@ def run_seeded(op: Op, seed: Any, *inputs: Tensor, **attrs: Any) -> Tensor:
 
 def reserve(kernel: Hashable, seed: int, seed2: int, stream: Stream | None, count: int) -> Source:
     """The bits for `count` elements: from `stream`, or else from the one shared by `kernel`."""
+    return reserve_blocks(kernel, seed, seed2, stream, count * BLOCKS_PER_ELEMENT)
+
+
+def reserve_blocks(
+    kernel: Hashable, seed: int, seed2: int, stream: Stream | None, blocks: int
+) -> Source:
     if seed == 0 and seed2 == 0:
         return _Unseeded()
     with _lock:
@@ -194,5 +200,5 @@ def reserve(kernel: Hashable, seed: int, seed2: int, stream: Stream | None, coun
             stream.epoch, stream.positions = _seeds.epoch, {}
         device = running().device.name
         start = stream.positions.get(device, 0)
-        stream.positions[device] = start + count * BLOCKS_PER_ELEMENT
+        stream.positions[device] = start + blocks
     return Philox(seed, seed2, start)

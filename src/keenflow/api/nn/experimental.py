@@ -1,0 +1,1 @@
+"""`tf.nn.experimental`."""

@@ -1,0 +1,1 @@
+"""Random numbers beyond the plain stateful draws: other distributions, and stateless forms."""
