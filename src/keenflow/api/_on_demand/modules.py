@@ -23,6 +23,7 @@ EXPORTS: dict[str, str] = {
         test.is_built_with_rocm=lacks_back_end test.is_built_with_xla=lacks_back_end
         xla.experimental.compile=xla_compile xla.experimental.jit_scope
     """,
+    "core.conversions": "register_tensor_conversion_function",
     "core.threads": """
         config.threading.get_intra_op_parallelism_threads
         config.threading.set_intra_op_parallelism_threads
