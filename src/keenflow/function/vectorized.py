@@ -9,6 +9,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.op import Op
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.function import autograph
 from keenflow.function.polymorphic import function
 from keenflow.ops import batching, comparison, movement
 
@@ -38,7 +39,7 @@ def vectorized_map(
             shared[place] = x[0]
 
     def mapped(*row: Tensor) -> Any:
-        return fn(nest.pack_sequence_as(elems, row))
+        return autograph.callback(fn)(nest.pack_sequence_as(elems, row))
 
     def on_loop(op: Op) -> None:
         problem = f"vectorized_map has no batch rule for {op.name} with these inputs"

@@ -11,6 +11,7 @@ from keenflow.core import dtypes, fastpath, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
+from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
@@ -132,6 +133,18 @@ def _ones_like(x: Array) -> Array:
 
 
 def _like(name: str, allowed: frozenset[DType], kernel: Any, element: int) -> Op:
+    # The zero of a variant depends on what it holds.
+    def lower(m: Builder, x: Term) -> Term:
+        if x.dtype is dtypes.variant:
+            raise NotLowered
+        return m.broadcast(m.literal(element, x.dtype), x.shape)
+
+    def batch(batch: batching.Batch) -> Any:
+        dtype = batch.inputs[0]._dtype
+        if dtype is dtypes.variant:
+            return batch.run(*batch.inputs)
+        return batching.Shared(_repeated(element, batch.sizes(0), dtype, None))
+
     return Op(
         name,
         "x: T",
@@ -139,11 +152,9 @@ def _like(name: str, allowed: frozenset[DType], kernel: Any, element: int) -> Op
         types={"T": allowed},
         kernel=kernel,
         shape=lambda x: x.shape,
-        lower=lambda m, x: m.broadcast(m.literal(element, x.dtype), x.shape),
+        lower=lower,
         gradient=not_differentiable,
-        batch=lambda batch: batching.Shared(
-            _repeated(element, batch.sizes(0), batch.inputs[0]._dtype, None)
-        ),
+        batch=batch,
     )
 
 

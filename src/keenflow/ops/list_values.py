@@ -105,7 +105,9 @@ class TensorList:
         return TensorList(self.elements, self.length)
 
     def __add__(self, other: Any) -> "TensorList":
-        # The zero of a list of lists is empty, and says nothing of its elements.
+        # The zero of a list of variants is an empty list, whatever the variants are.
+        if type(other) is not TensorList:
+            return NotImplemented
         short, long = sorted((self, other), key=lambda each: each.length)
         pairs = zip(short._chunks, long._chunks, strict=False)
         chunks = tuple([_add_chunks(*pair) for pair in pairs]) + long._chunks[len(short._chunks) :]

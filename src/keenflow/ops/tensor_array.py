@@ -1,7 +1,7 @@
 """`tf.TensorArray`: a list tensor, and what a trace knows of its elements."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from keenflow.core import dtypes, errors, nest, shapes
@@ -11,9 +11,11 @@ from keenflow.core.shapes import Shape
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_shape import TensorShape, as_shape
-from keenflow.ops import cast, creation, indices, lists, movement
+from keenflow.core.tensor_spec import TensorSpec
+from keenflow.core.type_spec import CompositeSpec
+from keenflow.ops import cast, creation, indices, list_rows, lists, movement
 
-__all__ = ["TensorArray"]
+__all__ = ["TensorArray", "TensorArraySpec"]
 
 
 class TensorArray(nest.Composite):
@@ -46,7 +48,8 @@ class TensorArray(nest.Composite):
         self._size: int | None = None
         if flow is None:
             count = _index(size)
-            self._size = None if dynamic_size else (indices.known(count) or [None])[0]
+            known = None if dynamic_size else indices.known(count)
+            self._size = known[0] if known else None
             flow = lists.TensorListReserve(self._shape_tensor(), count, element_dtype=self._dtype)
         self._flow: Tensor = flow
 
@@ -111,14 +114,14 @@ class TensorArray(nest.Composite):
         return stacked
 
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
-        gathered: Tensor = lists.TensorListGather(
+        gathered: Tensor = list_rows.TensorListGather(
             self._flow, _index(indices), self._shape_tensor(), element_dtype=self._dtype
         )
         return gathered
 
     def concat(self, name: str | None = None) -> Tensor:
         no_sizes = to_tensor([], dtypes.int64)
-        joined: Tensor = lists.TensorListConcatV2(
+        joined: Tensor = list_rows.TensorListConcatV2(
             self._flow, self._shape_tensor(), no_sizes, element_dtype=self._dtype
         )[0]
         return joined
@@ -139,7 +142,7 @@ class TensorArray(nest.Composite):
             for place in places.numpy().ravel().tolist():  # type: ignore[attr-defined]
                 self._check_range(place, "write", self._dynamic_size)
         return self._changed(
-            lists.TensorListScatterIntoExistingList(self._flow, tensor, places), shape
+            list_rows.TensorListScatterIntoExistingList(self._flow, tensor, places), shape
         )
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> "TensorArray":
@@ -147,7 +150,9 @@ class TensorArray(nest.Composite):
         tensor, sizes = self._converted(value), cast.cast(lengths, dtypes.int64)
         shape = (None, *tensor._shape[1:]) if tensor._shape else None
         count = sizes._shape[0] if sizes._shape else None
-        return self._replaced(lists.TensorListSplit(tensor, -1, sizes), self._learned(shape), count)
+        return self._replaced(
+            list_rows.TensorListSplit(tensor, -1, sizes), self._learned(shape), count
+        )
 
     def _components(self) -> Sequence[Tensor]:
         return [self._flow]
@@ -161,21 +166,37 @@ class TensorArray(nest.Composite):
             rebuilt._size = rebuilt._size if rebuilt._size == other._size else None
         return rebuilt
 
+    @property
+    def _type_spec(self) -> "TensorArraySpec":
+        return TensorArraySpec(
+            self._element_shape, self._dtype, self._dynamic_size, self._infer_shape
+        )
+
+    def _static(self) -> Hashable:
+        return self._dtype, self._dynamic_size, self._infer_shape, self._element_shape, self._size
+
+    def _fits(self, static: Any) -> bool:
+        dtype, dynamic_size, _, shape, size = static
+        is_alike = dtype is self._dtype and dynamic_size == self._dynamic_size
+        return is_alike and shapes.covers(shape, self._element_shape) and size in (None, self._size)
+
     def _shape_tensor(self) -> Tensor:
         return lists.shape_tensor(self._element_shape)
 
     def _converted(self, value: Any) -> Tensor:
         tensor = to_tensor(value, hint=self._dtype)
         if tensor._dtype is not self._dtype:
-            message = f"Cannot put {tensor._dtype.name} into a TensorArray of {self._dtype.name}"
-            raise errors.invalid(message) if local.state.context is None else ValueError(message)
+            raise errors.invalid(
+                f"Cannot put {tensor._dtype.name} into a TensorArray of {self._dtype.name}"
+            )
         return tensor
 
     def _learned(self, shape: Shape) -> Shape:
         if not shapes.compatible(self._element_shape, shape):
             raise ValueError(
                 f"An element of shape {shapes.show(shape)} does not fit a TensorArray of elements "
-                f"of shape {shapes.show(self._element_shape)}. Pass infer_shape=False to mix shapes."
+                f"of shape {shapes.show(self._element_shape)}. To mix shapes, pass "
+                "infer_shape=False."
             )
         return (
             shapes.merge(self._element_shape, shape) if self._infer_shape else self._element_shape
@@ -209,6 +230,53 @@ class TensorArray(nest.Composite):
 
     def __repr__(self) -> str:
         return f"<tf.TensorArray dtype={self._dtype.name} element_shape={self.element_shape}>"
+
+
+class TensorArraySpec(CompositeSpec):
+    """Describes the arrays of any size whose elements fit a shape and a dtype."""
+
+    _size = None
+
+    def __init__(
+        self,
+        element_shape: Any = None,
+        dtype: Any = dtypes.float32,
+        dynamic_size: bool = False,
+        infer_shape: bool = True,
+    ) -> None:
+        self._element_shape = as_shape(element_shape)
+        self._dtype = dtypes.as_dtype(dtype)
+        self._dynamic_size = dynamic_size
+        self._infer_shape = infer_shape
+
+    @staticmethod
+    def from_value(value: TensorArray) -> "TensorArraySpec":
+        if not isinstance(value, TensorArray):
+            raise TypeError(f"Expected a TensorArray, but got {value!r}.")
+        return value._type_spec
+
+    @property
+    def value_type(self) -> type:
+        return TensorArray
+
+    def _components(self) -> Sequence[TensorSpec]:
+        return [TensorSpec((), dtypes.variant)]
+
+    def _rebuilt(self, components: Sequence[Any], others: Sequence[Any] = ()) -> TensorArray:
+        return TensorArray(
+            self._dtype,
+            dynamic_size=self._dynamic_size,
+            flow=components[0],
+            infer_shape=self._infer_shape,
+            element_shape=self._element_shape,
+        )
+
+    _static = TensorArray._static
+    _fits = TensorArray._fits
+
+    def __repr__(self) -> str:
+        fields = TensorShape(self._element_shape), self._dtype
+        return f"TensorArraySpec{(*fields, self._dynamic_size, self._infer_shape)}"
 
 
 def _index(value: Any) -> Tensor:

@@ -12,5 +12,9 @@ EXPORTS: dict[str, str] = {
     "function.control.loops": "while_loop",
     "function.control.maps": "foldl foldr map_fn scan",
     "function.vectorized": "vectorized_map",
-    "ops.tensor_array": "TensorArray",
+    "function.control.callbacks": "numpy_function py_function",
+    "function.control.ordering": "control_dependencies group inside_function no_op",
+    "ops.optionals": "OptionalSpec experimental.Optional",
+    "ops.printing": "print=print_ strings.format=string_format timestamp",
+    "ops.tensor_array": "TensorArray TensorArraySpec",
 }

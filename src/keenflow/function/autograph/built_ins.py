@@ -70,7 +70,7 @@ def _extreme(name: str) -> Callable[..., Any]:
             if values[0].shape.rank not in (1, None):
                 raise ValueError(f"{name} of one tensor needs a vector, not {values[0]!r}.")
             return getattr(tf, f"reduce_{name}")(values[0])
-        if any(isinstance(x, TensorLike) and x._shape for x in values):
+        if any(isinstance(x, TensorLike) and getattr(x, "_shape", None) for x in values):
             raise ValueError(f"{name} of several tensors needs scalars. Use tf.{name}imum.")
         dtype = next(x._dtype for x in values if isinstance(x, TensorLike))
         tensors = [tf.convert_to_tensor(x, dtype_hint=dtype) for x in values]

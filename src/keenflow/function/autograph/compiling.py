@@ -94,7 +94,8 @@ def _compile(
     outer: ast.stmt = define("outer__", [tree], syntax.RUNTIME, *code.co_freevars)
     if source.class_name:
         fields: dict[str, Any] = {key: [] for key in ast.ClassDef._fields}
-        outer = ast.ClassDef(**fields | {"name": source.class_name, "body": [outer]})
+        fields.update(name=source.class_name, body=[outer])
+        outer = ast.ClassDef(**fields)
     module = ast.fix_missing_locations(ast.Module([outer], []))
     flags = code.co_flags & __future__.annotations.compiler_flag
     made = compile(module, code.co_filename, "exec", flags, dont_inherit=True)

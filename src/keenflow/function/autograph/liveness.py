@@ -22,10 +22,10 @@ def analyse(function: ast.FunctionDef) -> list[Flow]:
     sites = sites_of(function)
     assigned = [_targets(site) for site in sites]
     outliving = {
-        site: {name for x in nodes if isinstance(x, ast.Global | ast.Nonlocal) for name in x.names}
+        site: shared
         for scope in ast.walk(function)
-        if isinstance(scope, ast.FunctionDef) and (nodes := list(syntax.own_nodes(scope.body)))
-        for site in filter(syntax.is_site, nodes)
+        if isinstance(scope, ast.FunctionDef) and (shared := _shared_names(scope))
+        for site in filter(syntax.is_site, syntax.own_nodes(scope.body))
     }
     _Simplifier().generic_visit(function)
     context = transformer.Context(None, None, None)
@@ -38,11 +38,17 @@ def analyse(function: ast.FunctionDef) -> list[Flow]:
     ]
 
 
+def _shared_names(function: ast.FunctionDef) -> set[str]:
+    """Names that another function may read at any time, which malt does not follow."""
+    nodes = ast.walk(function)
+    return {name for x in nodes if isinstance(x, ast.Global | ast.Nonlocal) for name in x.names}
+
+
 def _targets(site: Any) -> tuple[set[str], dict[str, ast.expr]]:
     inside = [*site.body, *site.orelse]
     if not isinstance(site, ast.If):
         inside.append(site.target if isinstance(site, ast.For) else site.test)
-    paths = {
+    paths: dict[str, ast.expr] = {
         ast.unparse(node): node
         for node in syntax.own_nodes(inside)
         if isinstance(node, ast.Attribute | ast.Subscript)
@@ -70,6 +76,9 @@ def _flow(site: Any, names: set[str], paths: dict[str, ast.expr], outliving: set
     live = after | outliving
     if not isinstance(site, ast.If):
         live |= before | getattr(site, "stops", set())
+    if isinstance(site, ast.While):
+        # A staged loop tests at the end of a turn, and hands the test's variables to the next.
+        live |= syntax.bound_names([site.test])
     # A path through a name that is first given its value inside does not exist outside.
     fresh = names - before
     lasting = [

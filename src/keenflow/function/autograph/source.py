@@ -5,6 +5,7 @@ import copy
 import dis
 import functools
 import inspect
+import itertools
 import linecache
 from collections.abc import Mapping, Sequence
 from types import CodeType
@@ -21,7 +22,7 @@ class Source:
         self.code = code
         self._lines = linecache.getlines(code.co_filename, dict(namespace))
         scopes = [*code.co_qualname.split(".")[:-1], ""]
-        pairs = zip(scopes, scopes[1:], strict=False)
+        pairs = itertools.pairwise(scopes)
         classes = [name for name, after in pairs if name[0] != "<" and after != "<locals>"]
         self.class_name = classes[-1] if classes else None
 
@@ -70,7 +71,7 @@ class Source:
     def _find(self, tree: ast.AST) -> ast.FunctionDef | None:
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef) and node.name == self.code.co_name:
-                first = min(x.lineno for x in (node, *node.decorator_list))
+                first = min([node.lineno, *[x.lineno for x in node.decorator_list]])
                 if first == self.code.co_firstlineno:
                     return node
         return None

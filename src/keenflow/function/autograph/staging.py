@@ -8,6 +8,7 @@ import numpy as np
 from keenflow.core import dtypes, nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.core.tensor_shape import as_shape
 from keenflow.function.autograph.iteration import Turns
 from keenflow.function.autograph.options import LoopOptions
 from keenflow.function.autograph.runtime import NO_RESULT
@@ -16,7 +17,7 @@ from keenflow.function.control import loops
 from keenflow.function.control.conditionals import as_predicate, branch, join_branches
 from keenflow.function.control.regions import Region
 from keenflow.graph.ir import Value
-from keenflow.ops import checks, creation, lists, logical
+from keenflow.ops import checks, creation, lists, logical, movement
 
 Block = Callable[[], Any]
 _CONVERTIBLE = (TensorLike, nest.Composite, int, float, complex, str, bytes, np.ndarray, np.generic)
@@ -62,7 +63,7 @@ def stage_if(test: Any, then: Block, orelse: Block | None, variables: Variables)
     titles = [variables.titles[place] for place in staged]
     results = join_branches(predicate, regions[::-1], returned[::-1], "an `if`", titles)
     merged = dict(zip(staged, results, strict=True))
-    variables.finish([merged.get(place, value) for place, value in enumerate(states[0])])
+    variables.set_only([merged.get(place, value) for place, value in enumerate(states[0])])
 
 
 def _is_settled(name: str, first: Any, second: Any) -> bool:
@@ -83,7 +84,12 @@ def _placeholder(like: Any) -> Any:
             return leaf
         if leaf._dtype is dtypes.variant:
             return lists.EmptyTensorList(-1, -1, element_dtype=dtypes.float32)
-        return creation.zeros([size or 0 for size in leaf._shape or ()], leaf._dtype)
+        shape = as_shape(leaf.shape)  # type: ignore[attr-defined]
+        sizes = [size or 0 for size in shape or ()]
+        stand_in: Any = movement.identity(creation.zeros(sizes, leaf._dtype))
+        # It must claim no more than the real value does.
+        stand_in._ir.shape, stand_in._ir.value = shape, None
+        return stand_in
 
     return nest.map_structure(zeros, like, expand_composites=True)
 
@@ -147,7 +153,7 @@ def _stage_loop(
     given = {id(value): shape for value, shape in options.shape_invariants}
     shapes = [given.get(id(value)) for value in before]
     if any(map(_is_missing, before)):
-        _fill_missing(before, shapes, start, test, sure_turn, variables)
+        _fill_missing(before, start, test, sure_turn, variables)
     staged = [place for place, value in enumerate(before) if _holds_tensors(value)]
 
     def filled(values: Sequence[Any]) -> list[Any]:
@@ -155,11 +161,11 @@ def _stage_loop(
         return [merged.get(place, value) for place, value in enumerate(before)]
 
     def staged_test(state: Any) -> Any:
-        variables.set(filled(state[1]))
+        variables.set_only(filled(state[1]))
         return test(state[0])
 
     def staged_turn(state: Any) -> Any:
-        variables.set(filled(state[1]))
+        variables.set_only(filled(state[1]))
         cursor, after = turn(state[0]), variables.get()
         for place, title in enumerate(variables.titles):
             _check_carried(title, before[place], after[place], place in staged)
@@ -174,12 +180,11 @@ def _stage_loop(
     _, final = loops.limited_loop(
         staged_test, staged_turn, (start, initial), invariants, names, options.maximum_iterations
     )
-    variables.finish(filled(final))
+    variables.set_only(filled(final))
 
 
 def _fill_missing(
     values: list[Any],
-    shapes: list[Any],
     start: Any,
     test: Callable[[Any], Any],
     turn: Callable[[Any], Any],
@@ -209,7 +214,6 @@ def _fill_missing(
             if values[place] is not NO_RESULT:
                 needed.append(variables.titles[place])
             values[place] = _placeholder(after)
-            shapes[place] = nest.map_structure(lambda x: getattr(x, "shape", None), after)
     if needed:
         variables.set(values)
         message = f"The loop must turn at least once, to give a value to {', '.join(needed)}"

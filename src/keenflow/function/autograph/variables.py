@@ -36,7 +36,7 @@ class Variables:
         for target, value in zip(targets, [*self._dropped, *values], strict=True):
             self._write(target, value)
 
-    def finish(self, values: Sequence[Any]) -> None:
+    def set_only(self, values: Sequence[Any]) -> None:
         """What is not carried is deleted, so that a stale value cannot be read."""
         self.set(values)
         for target in self._flow.dropped:

@@ -28,13 +28,8 @@ def cond(
     if not (callable(true_fn) and callable(false_fn)):
         raise TypeError("tf.cond needs a callable `true_fn` and a callable `false_fn`.")
     if local.state.context is None or isinstance(pred, bool | np.bool_):
-        return _unwrapped(true_fn() if truth(pred) else false_fn())
-    return _unwrapped(branch(as_predicate(pred), [false_fn, true_fn], "tf.cond"))
-
-
-def _unwrapped(results: Any) -> Any:
-    """As in TensorFlow, a list or a tuple of one item gives that item."""
-    return results[0] if isinstance(results, list | tuple) and len(results) == 1 else results
+        return true_fn() if truth(pred) else false_fn()
+    return branch(as_predicate(pred), [false_fn, true_fn], "tf.cond")
 
 
 def as_predicate(pred: Any) -> Tensor:
@@ -159,4 +154,5 @@ def case(
     if default is None:
         checks.Assert(holding > 0, "No condition of tf.case holds, and there is no default")
     results = switch_case(index, functions)
-    return results if strict else _unwrapped(results)
+    is_single = isinstance(results, list | tuple) and len(results) == 1
+    return results[0] if is_single and not strict else results

@@ -187,7 +187,7 @@ class TapedWhile(_Taped):
             initial = [*inputs[:count], *turn.empty_lists(), to_tensor(0)]
             outputs = record_while([*initial, *inputs[count:], *captures], *subgraphs)
         self._record(inputs, outputs)
-        return outputs[:count]  # type: ignore[no-any-return]
+        return outputs[:count]
 
     def gradient(
         self, forward: Forward, upstream: Sequence[Tensor | None], needs: Sequence[bool]

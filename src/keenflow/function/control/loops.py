@@ -10,6 +10,7 @@ from keenflow.core.state import local
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.core.tensor_shape import as_shape
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.core.type_spec import TypeSpec
 from keenflow.function.control.conditionals import as_predicate
 from keenflow.function.control.regions import Region, close
 from keenflow.function.control.structured import record_while, truth
@@ -78,11 +79,21 @@ def invariants_of(loop_vars: Any, given: Any) -> list[Any]:
     found = []
     for leaf, shape in zip(leaves, wanted, strict=True):
         if isinstance(leaf, nest.Composite):
-            found += leaf._loop_shapes()
+            found += _composite_invariants(leaf, shape)
         elif shape is OWN_SHAPE or shape is None:
             found.append(OWN_SHAPE)
         else:
             found.append(as_shape(shape.shape if isinstance(shape, TensorSpec) else shape))
+    return found
+
+
+def _composite_invariants(value: nest.Composite, spec: Any) -> list[Any]:
+    """Only a spec can relax them: a bare shape does not say which component it is for."""
+    if isinstance(spec, TypeSpec):
+        return [x and as_shape(x.shape) for x in nest.flatten(spec, expand_composites=True)]
+    found = []
+    for part, shape in zip(value._components(), value._loop_shapes(), strict=True):
+        found += _composite_invariants(part, None) if isinstance(part, nest.Composite) else [shape]
     return found
 
 

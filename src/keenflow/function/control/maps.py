@@ -9,6 +9,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.function import autograph
 from keenflow.function.control.loops import loop
 from keenflow.ops import movement
 from keenflow.ops.batching import Batch
@@ -65,9 +66,10 @@ def _finished(results: Any, back_prop: bool) -> Any:
     return results if back_prop else nest.map_structure(movement.stop_gradient, results)
 
 
-def _check(fn: Any) -> None:
+def _converted(fn: Any) -> Callable[..., Any]:
     if not callable(fn):
         raise TypeError(f"`fn` must be callable, not {fn!r}.")
+    return autograph.callback(fn)
 
 
 def map_fn(
@@ -81,8 +83,8 @@ def map_fn(
     name: str | None = None,
     fn_output_signature: Any = None,
 ) -> Any:
-    """`fn` of each row of `elems`, stacked. The results are like the rows, or like the signature."""
-    _check(fn)
+    """`fn` of each row of `elems`, stacked. The results are like the rows or the signature."""
+    fn = _converted(fn)
     rows = Rows(elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
@@ -110,7 +112,7 @@ def scan(
     name: str | None = None,
 ) -> Any:
     """Each value that `total = fn(total, row)` takes, stacked."""
-    _check(fn)
+    fn = _converted(fn)
     rows = Rows(elems)
     first, skip = _start(rows, initializer, reverse)
     arrays = nest.map_structure(
@@ -144,7 +146,7 @@ def _fold(reverse: bool) -> Callable[..., Any]:
         name: str | None = None,
     ) -> Any:
         """The last value that `total = fn(total, row)` takes."""
-        _check(fn)
+        fn = _converted(fn)
         rows = Rows(elems)
         first, skip = _start(rows, initializer, reverse)
         total = rows.fold(lambda index, total: fn(total, rows[index]), first, skip, reverse)

@@ -50,7 +50,7 @@ class Region(Tracer):
     def __init__(self, name: str) -> None:
         context = local.state.context
         enclosing = context if isinstance(context, Tracer) else None
-        super().__init__(name, enclosing, enclosing and enclosing._on_variable)
+        super().__init__(name, enclosing, enclosing._on_variable if enclosing else None)
         self.parameters: list[Value] = []
         self.stand_ins: dict[Value, Tensor] = {}
 

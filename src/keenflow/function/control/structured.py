@@ -1,4 +1,15 @@
-"""The two control-flow ops. Eagerly they are Python's own `if` and `while`, around replays."""
+"""The two control-flow ops. Eagerly they are Python's own `if` and `while`, around replays.
+
+`Case(selector, *operands; branches)` runs `branches[selector]`, or the last branch if there is no
+such index. A bool selector is an `if`: branch 0 is the false one. Every branch takes all operands.
+
+`While(*carried, *fixed; cond, body)` replaces `carried` by `body(*carried, *fixed)` while
+`cond(*carried, *fixed)` holds, and returns it. There are `len(Tout)` carried values, whose shape
+invariants are the shapes of the body's first parameters. A limit on the turns is part of `cond`.
+
+A selector or a condition has one element, of any rank. A subgraph refers to nothing outside
+itself: handles and other captures are operands. An op has the effects of all its subgraphs.
+"""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -8,12 +19,15 @@ import numpy as np
 
 from keenflow.core import dtypes, errors, shapes
 from keenflow.core.attributes import REQUIRED
-from keenflow.core.contexts import running
+from keenflow.core.contexts import device_scope, running
+from keenflow.core.device_spec import ANYWHERE
 from keenflow.core.op import Effect, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
 from keenflow.function.control.regions import Subgraph
+from keenflow.graph.tracing import Tracer
+from keenflow.ops import checks
 
 
 def record_case(selector: Tensor, inputs: Sequence[Tensor], branches: Sequence[Subgraph]) -> Any:
@@ -63,12 +77,27 @@ def _case_shapes(*operands: Operand, branches: Sequence[Subgraph], Tout: Any) ->
     ]
 
 
+def _stage(
+    op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any], subgraphs: Sequence[Subgraph]
+) -> Sequence[Tensor]:
+    """The graph also asks for the devices that the subgraphs do, or its call would not use them."""
+    context: Any = local.state.context
+    requests = dict.fromkeys(spec for each in subgraphs for spec in each.graph.devices.values())
+    for spec in requests:
+        with device_scope(spec):
+            checks.NoOp()
+    outputs: Sequence[Tensor] = context.execute(op, inputs, attrs)
+    if requests and isinstance(context, Tracer):
+        context.graph.devices.setdefault(context.graph.nodes[-1], ANYWHERE)
+    return outputs
+
+
 def _expand_case(op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Tensor]:
     context = local.state.context
     if context is None:
         return _chosen(inputs[0], attrs["branches"]).replay(inputs[1:])
     if not _tracked(inputs):
-        return context.execute(op, inputs, attrs)
+        return _stage(op, inputs, attrs, attrs["branches"])
     from keenflow.function.control.gradients import TapedCase  # It builds these ops.
 
     return TapedCase(attrs["branches"], _tracked(inputs[1:])).run(inputs)
@@ -96,7 +125,7 @@ def _expand_while(op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) ->
             carried = body.replay([*carried, *fixed])
         return carried
     if not _tracked(inputs):
-        return context.execute(op, inputs, attrs)
+        return _stage(op, inputs, attrs, [cond, body])
     from keenflow.function.control.gradients import TapedWhile
 
     return TapedWhile(cond, body, _tracked(inputs)).run(inputs)
