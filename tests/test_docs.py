@@ -14,6 +14,9 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_example(code):
+def test_example(code, tmp_path):
     assert "assert " in code, "an example must check its result"
-    exec(code, {})
+    # From a file, since autograph reads the source.
+    path = tmp_path / "example.py"
+    path.write_text(code, "utf-8")
+    exec(compile(code, path, "exec"), {})

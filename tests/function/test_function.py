@@ -226,8 +226,8 @@ def test_endless_recursion_is_refused():
 
 
 def test_branching_on_a_tensor_names_autograph():
-    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError, match="no autograph yet"):
-        tf.function(lambda x: 1 if x > 0 else 2)(tf.constant(1))
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError, match="autograph"):
+        tf.function(lambda x: 1 if x > 0 else 2, autograph=False)(tf.constant(1))
 
 
 def test_unbuilt_option_is_refused():

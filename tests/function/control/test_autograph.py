@@ -422,3 +422,35 @@ def test_functions_behind_a_decorator_or_a_vectorized_map_are_converted():
     assert tf.function(tf.recompute_grad(magnitude))(tf.constant(-2.0)) == 2
     vectorized = tf.function(lambda x: tf.vectorized_map(magnitude, x, warn=False))
     assert vectorized(tf.constant([-1, 2])).numpy().tolist() == [1, 2]
+
+
+def test_sorted_orders_a_vector():
+    staged = tf.function(lambda x: (sorted(x), sorted(x, key=abs, reverse=True)))
+    found = [y.numpy().tolist() for y in staged(tf.constant([2, -3, 1]))]
+    assert found == [[-3, 1, 2], [-3, 2, 1]]
+
+
+def test_a_variable_is_made_in_a_loop_on_the_first_call():
+    made = []
+
+    @tf.function
+    def scaled(x):
+        for _ in tf.range(2):
+            if not made:
+                made.append(tf.Variable(tf.ones(x.shape) * 3))
+            x = x * made[0]
+        return x
+
+    assert scaled(tf.ones([2])).numpy().tolist() == [9, 9]
+
+
+def test_sparse_values_are_loop_variables():
+    @tf.function
+    def doubled(slices, n):
+        for _ in tf.range(n):
+            if n > 1:
+                slices = tf.IndexedSlices(slices.values * 2, slices.indices)
+        return slices
+
+    slices = tf.IndexedSlices(tf.ones([1, 2]), tf.constant([4]))
+    assert doubled(slices, tf.constant(3)).values.numpy().tolist() == [[8, 8]]

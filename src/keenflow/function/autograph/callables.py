@@ -4,7 +4,6 @@ import ast
 import contextvars
 import functools
 import sys
-import traceback
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -97,6 +96,8 @@ def _same(cell: CellType, other: CellType) -> bool:
 
 def _point_at_user(error: Exception) -> None:
     """The traceback ends deep in keenflow, so the user's last line is said again below it."""
+    import traceback  # Not needed at start-up.
+
     frames = [x for x in traceback.walk_tb(error.__traceback__) if not _is_library(x[0].f_globals)]
     if frames and not any(str(x).startswith(_NOTE) for x in getattr(error, "__notes__", ())):
         (last,) = traceback.StackSummary.extract(iter(frames[-1:]))

@@ -75,6 +75,8 @@ class Zipped(TensorRows):
         return next(self._unrolled)
 
     def _staged_turns(self) -> Turns:
+        if "_unrolled" in vars(self):
+            raise NotImplementedError("A `for` cannot go on with a `zip` of tensors that is begun.")
         parts = list(map(turns_of, self._sources))
         if self._first_count is not None:
             count = to_tensor(self._first_count)

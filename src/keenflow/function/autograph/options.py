@@ -53,14 +53,18 @@ class LoopOptions(NamedTuple):
     shape_invariants: Sequence[tuple[Any, Any]] = ()
 
 
+_UNSPECIFIED: Any = object()
+
+
 def set_loop_options(
-    parallel_iterations: Any = None,
-    swap_memory: Any = None,
-    maximum_iterations: Any = None,
-    shape_invariants: Any = None,
+    parallel_iterations: Any = _UNSPECIFIED,
+    swap_memory: Any = _UNSPECIFIED,
+    maximum_iterations: Any = _UNSPECIFIED,
+    shape_invariants: Any = _UNSPECIFIED,
 ) -> LoopOptions:
     """As the first statement of a loop on tensors, gives it the options of `tf.while_loop`.
 
     `shape_invariants` is a list of pairs: a loop variable, and its shape.
     """
-    return LoopOptions(maximum_iterations, shape_invariants or ())
+    given = {"maximum_iterations": maximum_iterations, "shape_invariants": shape_invariants or ()}
+    return LoopOptions(**{name: x for name, x in given.items() if x is not _UNSPECIFIED})

@@ -10,7 +10,7 @@ from keenflow.core.tensor import TensorLike
 from keenflow.function.autograph import built_ins, jumps
 from keenflow.function.autograph.options import LoopOptions, Options
 from keenflow.function.autograph.source import Source
-from keenflow.ops import checks, logical
+from keenflow.ops import logical
 
 Block = Callable[[], Any]
 
@@ -23,7 +23,7 @@ def _is_staged(value: Any) -> bool:
 
 
 def _late(name: str) -> Any:
-    """A module that only control flow on tensors needs. Two of them import malt."""
+    """A module that only control flow on tensors needs. Some of them import malt."""
     return importlib.import_module(f"{__package__}.{name}")
 
 
@@ -120,8 +120,7 @@ class Runtime:
     def holds(self, test: Any, message: Block) -> Any:
         if not _is_staged(test):
             return test
-        given = message()
-        checks.Assert(test, "Assertion error" if given is None else given)
+        _late("staging").stage_assert(test, message())
         return True
 
     def result(self, value: Any) -> Any:

@@ -98,6 +98,10 @@ def pick(test: Any, then: Block, orelse: Block, title: str) -> Any:
     return branch(condition(test, title), [orelse, then], title)
 
 
+def stage_assert(test: Any, message: Any) -> None:
+    checks.Assert(test, "Assertion error" if message is None else message)
+
+
 def stage_while(
     first_test: Any, test: Block, body: Block, variables: Variables, options: LoopOptions
 ) -> None:

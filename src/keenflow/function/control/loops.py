@@ -100,9 +100,10 @@ def _composite_invariants(value: nest.Composite, spec: Any) -> list[Any]:
 def _up_to(structure: Any, given: Any) -> list[Any]:
     if not nest.is_nested(structure):
         return [given]
-    if not nest.is_nested(given) or len(given) != len(structure):
+    parts = list(nest.children(structure))
+    if not nest.is_nested(given) or len(wanted := list(nest.children(given))) != len(parts):
         raise ValueError("`shape_invariants` must be nested as `loop_vars` is.")
-    pairs = zip(nest.children(structure), nest.children(given), strict=True)
+    pairs = zip(parts, wanted, strict=True)
     return [leaf for pair in pairs for leaf in _up_to(*pair)]
 
 
