@@ -54,6 +54,15 @@ def _reroute(kind: type[TensorLike]) -> None:
         return inherited(value) if tensor is None else tensor
 
     kind._as_tensor = as_tensor  # type: ignore[method-assign,assignment]
+    for name, method in vars(TensorLike).items():
+        is_operator = name.startswith("__") and name != "__hash__" and callable(method)
+        if is_operator and hasattr(kind, "value") and getattr(kind, name) is method:
+            setattr(kind, name, _on_value(method))
+
+
+def _on_value(operator: Callable[..., Any]) -> Callable[..., Any]:
+    """As in TensorFlow, a variable's operators read its `value()`, which a subclass may replace."""
+    return lambda variable, *others: operator(variable.value(), *others)
 
 
 def converted(value: Any, dtype: DType | None, only_a_hint: bool) -> Tensor | None:

@@ -1,11 +1,12 @@
 """Nested structures, as `tf.nest` sees them.
 
-Lists, tuples, named tuples and mappings are structures, and all else is a leaf, None included.
+Lists, tuples, named tuples and mappings are structures. So are the instances of `attrs` classes,
+and of classes with `__tf_flatten__` and `__tf_unflatten__`. All else is a leaf, None included.
 A mapping is flattened in the order of its sorted keys, and keeps its own order when it is packed.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
@@ -46,7 +47,8 @@ class _Nests(dict[type, bool]):
         if len(self) >= _TYPES_KEPT:
             self.clear()
         nests = issubclass(kind, Sequence | Mapping | MappingView)
-        nests = self[kind] = nests and not issubclass(kind, str | bytes)
+        nests = nests and not issubclass(kind, str | bytes)
+        nests = self[kind] = nests or _flattens_itself(kind) or attrs_fields(kind) is not None
         return nests
 
 
@@ -57,6 +59,16 @@ def is_nested(seq: Any) -> bool:
     return _NESTS[type(seq)]
 
 
+def attrs_fields(kind: type) -> tuple[str, ...] | None:
+    """The names of the fields of an `attrs` class, or None for any other class."""
+    fields = getattr(kind, "__attrs_attrs__", None)
+    return None if fields is None else tuple(field.name for field in fields)
+
+
+def _flattens_itself(kind: type) -> bool:
+    return hasattr(kind, "__tf_flatten__") and hasattr(kind, "__tf_unflatten__")
+
+
 def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
     try:
         return sorted(mapping)
@@ -64,12 +76,16 @@ def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
         raise TypeError(f"nest only supports dicts with sortable keys: {list(mapping)}") from None
 
 
-def children(structure: Any) -> Iterable[Any]:
+def children(structure: Any) -> Any:
     """The items one level down, in flattening order."""
     kind = type(structure)
-    if kind is not list and kind is not tuple and isinstance(structure, Mapping):
+    if kind is list or kind is tuple:
+        return structure
+    if isinstance(structure, Mapping):
         return [structure[key] for key in sorted_keys(structure)]
-    return structure
+    if (fields := attrs_fields(kind)) is not None:
+        return [getattr(structure, field) for field in fields]
+    return structure.__tf_flatten__()[1] if _flattens_itself(kind) else structure
 
 
 def rebuild(structure: Any, items: list[Any]) -> Any:
@@ -85,8 +101,10 @@ def rebuild(structure: Any, items: list[Any]) -> Any:
         if isinstance(structure, defaultdict):
             return kind(structure.default_factory, ordered)
         return ordered if kind is dict else kind(ordered)
-    if _is_named_tuple(structure):
+    if _is_named_tuple(structure) or attrs_fields(kind) is not None:
         return kind(*items)
+    if _flattens_itself(kind):
+        return structure.__tf_unflatten__(structure.__tf_flatten__()[0], tuple(items))
     return items if isinstance(structure, MappingView | range) else kind(items)
 
 
@@ -205,9 +223,10 @@ def _difference(a: Any, b: Any, check_types: bool) -> tuple[type[Exception], str
         return TypeError, f"a {type(a).__name__} is not a {type(b).__name__}"
     if check_types and isinstance(a, Mapping) and a.keys() != b.keys():
         return ValueError, f"the keys {list(a)} are not {list(b)}"
-    if len(a) != len(b):
-        return ValueError, f"the lengths {len(a)} and {len(b)} differ"
-    for left, right in zip(children(a), children(b), strict=True):
+    lefts, rights = children(a), children(b)
+    if len(lefts) != len(rights):
+        return ValueError, f"the lengths {len(lefts)} and {len(rights)} differ"
+    for left, right in zip(lefts, rights, strict=True):
         if difference := _difference(left, right, check_types):
             return difference
     return None

@@ -93,6 +93,12 @@ class Reference:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Reference) and other._target is self._target
 
+    def __lt__(self, other: "Reference") -> bool:
+        """An arbitrary but fixed order, since a nest sorts the keys of its dicts."""
+        if not isinstance(other, Reference):
+            return NotImplemented
+        return id(self._target) < id(other._target)
+
     def __hash__(self) -> int:
         return id(self._target)
 

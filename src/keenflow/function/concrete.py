@@ -1,5 +1,6 @@
 """One trace of a Python function."""
 
+import functools
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -94,6 +95,11 @@ class ConcreteFunction:
     def name(self) -> str:
         return self._signature.name
 
+    @functools.cached_property
+    def graph(self) -> Any:
+        """The trace as a `tf.Graph`."""
+        return stages.VIEWS["graph"](self)
+
     @property
     def output_dtypes(self) -> Any:
         return nest.map_structure(lambda x: getattr(x, "dtype", None), self.structured_outputs)
@@ -139,6 +145,14 @@ class ConcreteFunction:
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
         return tuple(variable for variable in self._variables_read if variable.trainable)
+
+    def add_to_graph(self, g: None = None, overwrite: bool = False) -> None:
+        """Needless here: a graph holds each function that it calls, and each one's gradient."""
+        if g is not None:
+            raise NotImplementedError("A function enters a given graph only by being called there.")
+
+    def add_gradient_functions_to_graph(self, g: None = None) -> None:
+        self.add_to_graph(g)
 
     def pretty_printed_signature(self, verbose: bool = True) -> str:
         args, kwargs = self._structured_inputs

@@ -145,6 +145,8 @@ def open_container(value: Any) -> tuple[tuple[Any, ...] | None, Any] | None:
     if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
         keys = tuple(field.name for field in dataclasses.fields(kind))
         return keys, [getattr(value, key) for key in keys]
+    if (fields := nest.attrs_fields(kind)) is not None:
+        return fields, [getattr(value, field) for field in fields]
     return None
 
 

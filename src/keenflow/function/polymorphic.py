@@ -26,6 +26,17 @@ from keenflow.function.signature import (
 
 __all__ = ["function"]
 
+# Those of TensorFlow's function attributes that cannot change a result.
+_HINTS = (
+    "api_implements",
+    "api_preferred_device",
+    "go_backwards",
+    "time_major",
+    "runtime_constant_optimization",
+    "_implements",
+    "_noinline",
+)
+
 
 class _Options(NamedTuple):
     input_signature: Sequence[Any] | None
@@ -41,26 +52,23 @@ def function(
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
-    experimental_implements: None = None,
+    experimental_implements: str | None = None,
     experimental_autograph_options: Any = None,
-    experimental_attributes: None = None,
+    experimental_attributes: Mapping[str, Any] | None = None,
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
-    experimental_follow_type_hints: None = None,
+    experimental_follow_type_hints: bool | None = None,
 ) -> Any:
     """Makes `func` run as a graph, which is compiled once it has proved to be called again.
 
     `jit_compile=True` compiles at the first call. With `autograph`, Python's control flow on
-    tensors becomes the graph's.
+    tensors becomes the graph's. `experimental_implements` and `experimental_attributes` allow an
+    optimiser to swap the function for an equal one; keenflow always runs the one that was called.
+    `experimental_follow_type_hints` has no effect in TensorFlow either.
     """
-    unbuilt = {
-        "experimental_implements": experimental_implements,
-        "experimental_attributes": experimental_attributes,
-        "experimental_follow_type_hints": experimental_follow_type_hints,
-    }
-    for argument, given in unbuilt.items():
-        if given:
-            raise NotImplementedError(f"keenflow's tf.function has no `{argument}` yet.")
+    for attribute in experimental_attributes or ():
+        if attribute not in _HINTS:
+            raise ValueError(f"tf.function takes the attributes {_HINTS}, but not {attribute!r}.")
     if input_signature is not None:
         check_input_signature(input_signature)
     options = _Options(
@@ -173,10 +181,20 @@ class Function:
             found = getattr(found, part, None)
         return name if found is self else (Function, (self._python_function, self._options))
 
+    def _decorate(self, decorator: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+        """Wraps the Python function in place. Libraries of modules call this, by this name."""
+        if self._has_traced:
+            raise ValueError("Functions cannot be decorated after they have been traced.")
+        self._python_function = decorator(self._python_function)
+        self._methods.clear()
+        behind = self._options.input_signature is not None
+        self._signature = Signature(self.python_function, self._signature.name, behind)
+
     def _add_method(self, instance: Any) -> "Function":
         key = id(instance)
         forget = functools.partial(_forget_method, weakref.ref(self), key)
         made = Function(self._python_function, self._options, weakref.ref(instance, forget))
+        made._signature.name = self._signature.name
         return self._methods.setdefault(key, made)
 
     def _call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
@@ -311,6 +329,14 @@ class BoundFunction:
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         return self._function.pretty_printed_concrete_signatures(verbose)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Programs find the methods that are functions by `isinstance(x, type(tf.function(f)))`."""
+        return Function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self.__name__)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BoundFunction) and self._function is other._function

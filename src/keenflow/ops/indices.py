@@ -62,7 +62,15 @@ def cached(value: int | tuple[int, ...]) -> Tensor:
 def as_tensor(value: Any) -> Tensor:
     """A shape, an axis or a list of axes as a tensor. An empty list is int32."""
     key = value if type(value) is int else plain(value)
-    return to_tensor(value) if key is None else cached(key)
+    return preferring_integers(value) if key is None else cached(key)
+
+
+def preferring_integers(value: Any) -> Tensor:
+    """As in TensorFlow, a list of bools or with a float tensor in it is taken as int32."""
+    tensor = to_tensor(value)
+    if tensor._dtype not in dtypes.INTEGERS and isinstance(value, list | tuple):
+        return to_tensor(value, hint=dtypes.int32)
+    return tensor
 
 
 def int_attribute(value: Any, name: str) -> int:

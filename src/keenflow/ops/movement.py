@@ -99,8 +99,11 @@ def stop_gradient(input: Any, name: str | None = None) -> Tensor:
 def _reshaped(shape: Shape, sizes: Sequence[Size]) -> tuple[Size, ...]:
     """`sizes` with its -1 worked out, as far as `shape` allows."""
     free = [axis for axis, size in enumerate(sizes) if size is not None and size < 0]
-    if len(free) > 1 or (free and sizes[free[0]] != -1):
-        raise invalid(f"Sizes must not be negative, but for a single -1: {show(sizes)}")
+    # Programs' tests match the start of these two messages, which is therefore TensorFlow's.
+    for axis in free:
+        if sizes[axis] != -1 or axis != free[0]:
+            problem = f"Size {axis} must be non-negative, not {sizes[axis]}"
+            raise invalid(f"{problem}: only a single -1 is allowed in {show(sizes)}")
     result = [None if axis in free else size for axis, size in enumerate(sizes)]
     if shape is None or not shapes.is_known(shape) or not shapes.is_known(tuple(sizes)):
         return tuple(result)
@@ -113,9 +116,11 @@ def _reshaped(shape: Shape, sizes: Sequence[Size]) -> tuple[Size, ...]:
             result[free[0]] = math.prod(size for size in shape if size != 0) // given
         else:
             result[free[0]] = count // given
-    if shapes.element_count(tuple(result)) != count:
+    if (wanted := shapes.element_count(tuple(result))) != count:
+        demand = f"requires a multiple of {given}" if free else f"has {wanted}"
         raise invalid(
-            f"Cannot reshape a tensor of shape {show(shape)} ({count} values) to {show(sizes)}"
+            f"Input to reshape is a tensor with {count} values, but the requested shape {demand}. "
+            f"Cannot reshape {show(shape)} to {show(sizes)}"
         )
     return tuple(result)
 

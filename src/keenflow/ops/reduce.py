@@ -22,6 +22,7 @@ from keenflow.ops import (
     comparison,
     complex_numbers,
     creation,
+    indices,
     measures,
     movement,
     ranges,
@@ -226,7 +227,9 @@ class _Reducer(Protocol):
 
 def _axis_tensor(axis: Any) -> Tensor:
     is_empty = isinstance(axis, list | tuple | range) and not axis
-    return to_tensor(axis, dtypes.int32 if is_empty or type(axis) is float else None)
+    if is_empty or type(axis) is float:
+        return to_tensor(axis, dtypes.int32)
+    return indices.preferring_integers(axis)
 
 
 def public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _Reducer:

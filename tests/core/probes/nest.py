@@ -1,4 +1,5 @@
 from collections import OrderedDict, defaultdict, deque, namedtuple
+from types import SimpleNamespace
 
 from tests.probing import attempt
 
@@ -67,3 +68,38 @@ def mapping_two_structures(tf):
 
 def bad_mapping(tf):
     return attempt(tf.nest.map_structure, 1, [1]), attempt(tf.nest.map_structure, abs)
+
+
+class _Attrs:
+    """What the `attrs` library leaves on a class."""
+
+    __attrs_attrs__ = (SimpleNamespace(name="b"), SimpleNamespace(name="a"))
+
+    def __init__(self, b, a):
+        self.b, self.a = b, a
+
+
+class _Flattening:
+    def __init__(self, label, *parts):
+        self.label, self.parts = label, parts
+
+    def __tf_flatten__(self):
+        return (self.label,), self.parts
+
+    @classmethod
+    def __tf_unflatten__(cls, metadata, components):
+        return cls(*metadata, *components)
+
+
+def classes_that_are_structures(tf):
+    results = []
+    for structure in (_Attrs([1, 2], 3), _Flattening("label", 1, {"k": 2})):
+        doubled = tf.nest.map_structure(lambda x, y: x + y, structure, structure)
+        results.append([tf.nest.is_nested(structure), tf.nest.flatten(structure), vars(doubled)])
+    return results, attempt(tf.nest.assert_same_structure, _Attrs(1, 2), _Attrs(1, [2]))
+
+
+def an_attrs_instance_passes_through_a_function(tf):
+    swap = tf.function(lambda pair: _Attrs(pair.a, pair.b + 1))
+    results = [vars(swap(_Attrs(tf.constant(n), tf.constant(-n)))) for n in range(5)]
+    return results, swap.experimental_get_tracing_count()
