@@ -3,12 +3,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS_BIN := .venv-peers/bin
+CONFORMANCE_BIN := .venv-conformance/bin
 
 DEMO_READY := .venv/.demo-ready
 DEV_READY := .venv/.dev-ready
 PEERS_READY := .venv-peers/.ready
+CONFORMANCE_READY := .venv-conformance/.ready
 
-.PHONY: demo test record interop bench
+.PHONY: demo test record interop bench conformance compatibility
 .NOTPARALLEL:
 
 demo: $(DEMO_READY)
@@ -32,7 +34,14 @@ interop: $(PEERS_READY)
 bench: $(DEMO_READY) $(PEERS_READY)
 	$(PEERS_BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/pip $(PEERS_BIN)/pip:
+# Other libraries' own tests. ARGS="--extra" runs more of them, and "--tensorflow" compares.
+conformance: $(CONFORMANCE_READY) $(if $(findstring --tensorflow,$(ARGS)),$(PEERS_READY))
+	$(CONFORMANCE_BIN)/python -m conformance $(ARGS)
+
+compatibility: $(DEV_READY)
+	$(BIN)/python -m tests.compatibility
+
+$(BIN)/pip $(PEERS_BIN)/pip $(CONFORMANCE_BIN)/pip:
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 $(DEMO_READY) $(DEV_READY): .venv/.%-ready: pyproject.toml constraints.txt | $(BIN)/pip
@@ -41,4 +50,9 @@ $(DEMO_READY) $(DEV_READY): .venv/.%-ready: pyproject.toml constraints.txt | $(B
 
 $(PEERS_READY): requirements-peers.txt | $(PEERS_BIN)/pip
 	$(PEERS_BIN)/pip install --quiet --requirement requirements-peers.txt
+	touch $@
+
+$(CONFORMANCE_READY): pyproject.toml constraints.txt requirements-conformance.txt | $(CONFORMANCE_BIN)/pip
+	$(CONFORMANCE_BIN)/pip install --quiet --constraint constraints.txt --editable . \
+		--requirement requirements-conformance.txt
 	touch $@

@@ -94,6 +94,9 @@ class Function:
     ) -> None:
         if not callable(python_function):
             raise TypeError(f"tf.function needs a callable, but got {python_function!r}.")
+        # As in TensorFlow, `tf.function(module).weights` is the module's attribute of this moment.
+        attributes = getattr(python_function, "__dict__", {}).items()
+        vars(self).update((name, x) for name, x in attributes if not hasattr(Function, name))
         functools.update_wrapper(self, python_function, updated=())
         self._python_function = python_function
         self._options = options

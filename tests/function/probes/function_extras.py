@@ -59,3 +59,16 @@ def reshape_errors_that_programs_match(tf):
     errors = [attempt(tf.reshape, [1, 2, 3], shape) for shape in ([2, 2], [2, -1], [1, -2])]
     pattern = r"nput to reshape.*? (has|of) \d+|ize \d must be non-negative, not -\d"
     return [re.search(pattern, error.message)[0] for error in errors]
+
+
+def a_function_has_the_attributes_of_its_callable(tf):
+    class Model:
+        def __init__(self):
+            self.weight, self._cache, self.input_signature = tf.Variable(2.0), None, "its own"
+
+        def __call__(self, x):
+            return self.weight * x
+
+    model = Model()
+    f = tf.function(model)
+    return f.weight is model.weight, f(3.0), tf.function(f)(4.0)

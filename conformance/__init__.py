@@ -1,0 +1,1 @@
+"""Runs other libraries' tests on keenflow, unchanged. See docs/programs.md."""
