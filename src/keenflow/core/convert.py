@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import dtypes
+from keenflow.core import conversions, dtypes
+from keenflow.core.composite_tensors import CompositeTensor, NotDense
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, NUMBERS, DType
 from keenflow.core.state import quiet_numpy
 from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, literal
@@ -110,6 +111,8 @@ def to_tensor(value: Any, dtype: DType | None = None, hint: DType | None = None)
 
 def _convert(value: Any, dtype: DType | None, only_a_hint: bool) -> Tensor:
     if type(value) not in _LISTS:
+        if (custom := conversions.converted(value, dtype, only_a_hint)) is not None:
+            return custom
         if hasattr(value, "__array__") and not isinstance(value, type):
             return _from_array(np.asarray(value), dtype)
         if isinstance(value, TensorShape):
@@ -135,6 +138,8 @@ def _quietly(function: Callable[..., Array], *arguments: Any) -> Array:
 
 
 def _unsupported(value: Any) -> ValueError:
+    if isinstance(value, CompositeTensor):
+        return NotDense(value)
     return ValueError(
         f"Cannot convert {reprlib.repr(value)} to a tensor: its type, {type(value).__name__}, is "
         "not supported."

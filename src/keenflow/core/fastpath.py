@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from numpy import asarray, ndarray
 
 from keenflow.core import dtypes, errors
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.op import Op
@@ -98,6 +99,8 @@ def binary(
         if type(x) is not EagerTensor:
             if isinstance(x, TensorLike):
                 x = x._as_tensor()
+            elif isinstance(x, CompositeTensor):
+                return op(x, y, **attrs)
             elif operator and isinstance(y, TensorLike):
                 x = _operand(x, y._dtype, operator)
             else:
@@ -141,7 +144,7 @@ _SCALARS_KEPT = 256
 _scalars: dict[DType, dict[float, Tensor]] = {dtype: {} for dtype in dtypes.INEXACT}
 
 
-def _operand(value: Any, dtype: DType, operator: bool) -> Tensor:
+def _operand(value: Any, dtype: DType, operator: bool) -> Any:
     """`value` as a tensor beside one of `dtype`. Programs repeat their numbers, so keep those."""
     if type(value) is float or type(value) is int:
         kept = _scalars.get(dtype)
@@ -155,4 +158,6 @@ def _operand(value: Any, dtype: DType, operator: bool) -> Tensor:
             return tensor
     elif isinstance(value, TensorLike):
         return value._as_tensor()
+    elif isinstance(value, CompositeTensor):
+        return value
     return to_tensor(value, dtype) if operator else to_tensor(value, hint=dtype)

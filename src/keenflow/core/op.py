@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from keenflow.core import attributes, dispatch, errors, schema
 from keenflow.core.attributes import REQUIRED, Attr
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.device_spec import DeviceSpec
 from keenflow.core.dtypes import DType
 from keenflow.core.effects import Effect
@@ -189,9 +190,14 @@ class Op:
 
     def __call__(self, *arguments: Any, **attrs: Any) -> Any:
         """Runs the op on anything that converts to tensors. A list argument is given flat."""
-        outputs = dispatch.execute(
-            self, dispatch.convert_inputs(self, arguments), self.complete(attrs)
-        )
+        try:
+            inputs = dispatch.convert_inputs(self, arguments)
+        except NotDense as refusal:
+            composite = refusal.value
+            if not (composite._takes(self) and any(x is composite for x in arguments)):
+                raise NotDense(composite, self.name) from None
+            return composite._mapped(functools.partial(self, **attrs), *arguments)
+        outputs = dispatch.execute(self, inputs, self.complete(attrs))
         return outputs[0] if self.single_output else outputs
 
     def complete(self, attrs: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, errors, fastpath
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, INDICES, INEXACT, NUMBERS, REALS, SIGNED
 from keenflow.core.fastpath import Binary, Unary
@@ -269,12 +270,16 @@ def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
                 return realdiv(x, y)
         elif type(y) is float or type(y) is int:
             return realdiv(x, y)
+    for operand in (x, y):
+        if isinstance(operand, CompositeTensor):
+            quotient: Tensor = operand._mapped(divide, x, y)
+            return quotient
     return realdiv(*_for_true_division(*_pair(x, y)))
 
 
 def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`divide`, except that a plain `x` does not take the dtype of `y`."""
-    return divide(to_tensor(x), y)
+    return divide(x if isinstance(x, CompositeTensor) else to_tensor(x), y)
 
 
 def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
@@ -74,6 +75,8 @@ def _measured(op: Op, x: Tensor, answer: Any, out_type: Any) -> Tensor:
 
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of `input` as a vector, also those that a trace does not know yet."""
+    if isinstance(input, CompositeTensor):
+        return cast.cast(input._sizes(), dtypes.int32 if out_type is None else out_type)
     x = to_tensor(input)
     sizes = x._shape
     return _measured(ShapeOp, x, None if sizes is None or None in sizes else sizes, out_type)
@@ -81,6 +84,8 @@ def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
 
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements of `input`."""
+    if isinstance(input, CompositeTensor):
+        return cast.cast(input._size(), dtypes.int32 if out_type is None else out_type)
     x = to_tensor(input)
     if out_type is not None and as_dtype(out_type) in dtypes.NUMBERS - dtypes.INDICES:
         return cast.cast(size(x, dtypes.int64), out_type)
@@ -89,5 +94,7 @@ def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
 
 def rank(input: Any, name: str | None = None) -> Tensor:
     """The number of axes of `input`."""
+    if isinstance(input, CompositeTensor):
+        return size(input._sizes()) if input._shape is None else to_tensor(len(input._shape))
     x = to_tensor(input)
     return Rank(x) if x._shape is None else place_constant(to_tensor(len(x._shape)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath, shapes
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, REALS, SIGNED
 from keenflow.core.fastpath import Binary, Unary
@@ -121,14 +122,14 @@ _complex_abs = {dtype: fastpath.unary(ComplexAbs, Tout=dtype.real_dtype) for dty
 
 def abs(x: Any, name: str | None = None) -> Tensor:
     """The magnitude, which is real for a complex tensor."""
-    if not isinstance(x, TensorLike):
+    if not isinstance(x, TensorLike | CompositeTensor):
         x = to_tensor(x)
     return _complex_abs[x._dtype](x) if x._dtype in COMPLEX else _abs(x)
 
 
 def round(x: Any, name: str | None = None) -> Tensor:
     """The nearest integer. Halves go to the even one."""
-    tensor = to_tensor(x)
+    tensor: Any = x if isinstance(x, CompositeTensor) else to_tensor(x)
     if tensor._dtype in COMPLEX:
         raise TypeError(f"round does not take {tensor._dtype.name}: round its parts one by one")
     return tensor if tensor._dtype.is_integer else _round(tensor)
