@@ -1,41 +1,64 @@
-"""Turns a FunctionDef into a graph, by sending its nodes to a tracer. Calls are inlined."""
+"""Sends the nodes of FunctionDefs and GraphDefs to the thread's context. Calls are inlined."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+import functools
+from collections import ChainMap
+from collections.abc import Generator, Iterable, Mapping, MutableMapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, NoReturn
 
-from keenflow.core import dispatch, dtypes, errors, schema
+from keenflow.core import dtypes, errors
 from keenflow.core.device_spec import ANYWHERE, DeviceSpec
 from keenflow.core.devices import checked_spec
-from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
-from keenflow.core.op import Op, all_ops
+from keenflow.core.op import Op
 from keenflow.core.state import changed, switch_context
-from keenflow.core.tensor import Tensor, literal
-from keenflow.formats.attr_values import read_attr
-from keenflow.formats.linking import CALL_OPS, STAND_INS, STRUCTURAL_OPS, Callee, callee_name
-from keenflow.formats.messages import Message
-from keenflow.formats.outlines import Outline, Reference, public_attrs, reference, within
-from keenflow.formats.tensors import TensorReader, read_shape
+from keenflow.core.tensor import Tensor
+from keenflow.formats.dataflow import Assumption, Block, Conditional, Loop, Step
+from keenflow.formats.linking import Callee
+from keenflow.formats.nodes import FLAT, Node, Reference
+from keenflow.formats.origins import ModelOrigin, Origin, Resources
+from keenflow.formats.outlines import Outline, public_attrs, within
+from keenflow.formats.reading import CALL_OPS, find_handler, find_op
+from keenflow.formats.reading.confinement import confined
+from keenflow.formats.reading.sites import (
+    MOST_IN_LIST,
+    Outputs,
+    Site,
+    as_tensor,
+    attr_of,
+    check_dtypes,
+    makes_resource,
+    run,
+)
+from keenflow.formats.reading.variables import variable_at
+from keenflow.formats.tensors import read_shape
 from keenflow.graph.ir import Graph, Value
+from keenflow.graph.traced_tensor import TracedTensor
 from keenflow.graph.tracing import Tracer, replay
-from keenflow.ops.movement import Identity
-from keenflow.ops.random_streams import Stream
+from keenflow.ops.resource import ANONYMOUS
 
-# A few bytes can state a long list, so one list is limited, and so are all of them together.
-MOST_IN_LIST = 100_000
+# One list of inputs or outputs is limited, and so are all of them together.
 MOST_TENSORS = 4_000_000
 
 # The last three say only how TensorFlow is to schedule the call.
 _CALL_ATTRS = ("f", "Tin", "Tout", "config", "config_proto", "executor_type")
 
-# A node's tensors, by the name of its output argument.
-_Outputs = dict[str | None, Sequence[Tensor]]
+
+class AbsentError(Exception):
+    """A node is of an op or a function that there is not. The caller lists all such names."""
 
 
-class _Call(NamedTuple):
-    outline: Outline
-    inputs: Sequence[Tensor]
-    device: DeviceSpec
+class Scope(NamedTuple):
+    """Where steps are read. `made` has the outputs so far, by the node's name."""
+
+    function: str
+    origin: Any
+    made: MutableMapping[str, Outputs]
+    device: DeviceSpec = ANYWHERE
+
+
+# It yields the reading of each call that it makes, so that deep calls do not use Python's stack.
+_Reading = Generator[Any, Sequence[Any], Any]
 
 
 def read_function(outline: Outline, callees: Mapping[str, Callee]) -> tuple[Graph, list[Tensor]]:
@@ -49,153 +72,179 @@ def read_function(outline: Outline, callees: Mapping[str, Callee]) -> tuple[Grap
     except errors.OpError as error:
         raise within(error, outline.name) from None
     with switch_context(tracer):
-        outputs = _Reader(callees).run(_Call(outline, inputs, ANYWHERE))
+        outputs = Reader().function(outline, Origin(callees.get), inputs)
     tracer.graph.outputs = list(map(tracer.value_of, outputs))
     return tracer.graph, tracer.captures
 
 
 def _parameter(outline: Outline, place: int) -> Value:
-    dtype, proto = _dtype_of(outline.inputs[place]), outline.proto
+    dtype: Any = outline.inputs[place].type
+    proto = outline.proto
     if dtype is dtypes.resource:
         held = proto.signature.input_arg[place].handle_data
         return Value(dtype, (), held=read_shape(held[0].shape) if held else None)
     notes = proto.arg_attr[place].attr if place in proto.arg_attr else {}
-    known = _attr(notes, "_output_shapes", "list(shape)") if "_output_shapes" in notes else ()
+    known = attr_of(notes, "_output_shapes", "list(shape)", ())
     return Value(dtype, known[0] if known else None)
 
 
-class _Reader:
-    def __init__(self, callees: Mapping[str, Callee]) -> None:
-        self._callees = callees
-        self._tensors = TensorReader()
+class Reader:
+    """With `resources`, a node that names a variable or a table means the one that is there."""
+
+    def __init__(self, resources: Resources | None = None) -> None:
+        self.resources = resources
         self._tensor_count = 0
-        self._constants: dict[tuple[str, str], Tensor] = {}
 
-    def run(self, call: _Call) -> Sequence[Tensor]:
-        """A body yields each call that it makes, so that deep calls do not use Python's stack."""
-        stack = [self._body(call)]
-        results: Any = None
-        while stack:
-            try:
-                stack.append(self._body(stack[-1].send(results)))
-                results = None
-            except StopIteration as done:
-                stack.pop()
-                results = done.value
-        return list(results)
+    def function(self, outline: Outline, origin: Origin, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return _finish(self._callee(outline, origin, inputs, ANYWHERE))
 
-    def _body(self, call: _Call) -> Generator[_Call, Sequence[Tensor], Sequence[Tensor]]:
-        outline = call.outline
-        made: dict[str, _Outputs] = {
-            arg.name: {None: [x]} for arg, x in zip(outline.inputs, call.inputs, strict=True)
+    def call(self, site: Site, name: str, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Reads a function that a control-flow op names."""
+        return _finish(self._callee(site.origin.find(name), site.origin, inputs, ANYWHERE))
+
+    def block(self, scope: Scope, block: Block) -> list[Any]:
+        return _finish(self._steps(scope, block.steps, block.results))
+
+    def _callee(
+        self, callee: Callee | None, origin: Origin, inputs: Sequence[Tensor], device: DeviceSpec
+    ) -> _Reading:
+        if callee is None:
+            raise AbsentError
+        signature = callee if isinstance(callee, Outline) else callee.as_op[0]
+        check_dtypes("The inputs", inputs, [arg.type for arg in signature.inputs])
+        if not isinstance(callee, Outline):
+            with changed(inner_device=device):
+                return replay(callee.graph, [*inputs, *callee.captures])
+        made: dict[str, Outputs] = {
+            arg.name: {None: [x]} for arg, x in zip(callee.inputs, inputs, strict=True)
         }
+        scope = Scope(callee.name, origin, made, device)
+        return (yield self._steps(scope, callee.steps, callee.results, callee))
+
+    def _steps(
+        self,
+        scope: Scope,
+        steps: Sequence[Step],
+        results: Sequence[Reference],
+        outline: Outline | None = None,
+    ) -> _Reading:
         node = None
         try:
-            for node in outline.nodes:
-                inputs = _gather(made, [reference(x) for x in node.input if x[:1] != "^"])
-                device = call.device.make_merged_spec(checked_spec(node.device))
-                name = callee_name(node)
-                if name is None:
-                    outputs = self._op(outline, node, inputs, device)
-                else:
-                    outputs = yield from self._call(node, self._callees[name], inputs, device)
-                made[node.name] = outputs if name is not None else _guarded(node, outputs)
+            for step in steps:
+                node = step if type(step) is Node else None
+                if node is None:
+                    self._control(scope, step)
+                    continue
+                inputs = gather(scope.made, node.inputs)
+                outputs = scope.made[node.name] = yield from self._node(scope, node, inputs)
                 self._tensor_count += len(inputs) + sum(map(len, outputs.values()))
                 if self._tensor_count > MOST_TENSORS:
                     raise invalid(f"The nodes have over {MOST_TENSORS} inputs and outputs")
             node = None
-            results = _gather(made, outline.results)
-            _check_dtypes("The outputs", results, map(_dtype_of, outline.outputs))
+            found = gather(scope.made, results)
+            if outline is not None:
+                check_dtypes("The outputs", found, [arg.type for arg in outline.outputs])
         except errors.OpError as error:
-            raise within(error, outline.name, node) from None
-        except (TypeError, ValueError, LookupError, ArithmeticError) as failure:
-            # Tracing raises the first two, and a shape rule may raise any on absurd attributes.
-            raise within(invalid(str(failure)), outline.name, node) from None
-        return results
+            raise within(error, scope.function, node) from None
+        except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as failure:
+            # Tracing raises the first two, and a rule may raise any on absurd attributes or inputs.
+            raise within(invalid(str(failure)), scope.function, node) from None
+        return found
 
-    def _call(
-        self, node: Message, callee: Callee, inputs: Sequence[Tensor], device: DeviceSpec
-    ) -> Generator[_Call, Sequence[Tensor], _Outputs]:
+    def _control(self, scope: Scope, step: Any) -> None:
+        from keenflow.formats.reading import control  # Few graphs need it.
+
+        def inner(block: Block, names: Sequence[str], *values: Any) -> list[Any]:
+            own: dict[str, Outputs] = _named(names, values)
+            return self.block(scope._replace(made=ChainMap(own, scope.made)), block)
+
+        if isinstance(step, Loop):
+            initial = gather(scope.made, step.initial)
+            test, turn = [functools.partial(inner, x, step.merges) for x in (step.cond, step.body)]
+            scope.made[step.name] = {"output": control.loop(initial, test, turn)}
+            return
+        selector = as_tensor(gather(scope.made, [step.selector])[0])
+        if isinstance(step, Conditional):
+            branches = [functools.partial(inner, block, ()) for block in step.branches]
+            scope.made.update(_named(step.merges, control.conditional(selector, branches)))
+        elif isinstance(step, Assumption):
+            holds = run("Equal", run("Cast", selector, DstT=dtypes.int32), step.taken)
+            run("Assert", holds, "A fetched tensor is in a branch that is not taken")
+
+    def _node(self, scope: Scope, node: Node, inputs: Sequence[Any]) -> _Reading:
+        site = Site(node, scope.function, node.origin or scope.origin, self)
+        device = scope.device
+        if node.device and not site.is_model:
+            device = device.make_merged_spec(checked_spec(node.device))
+        if node.op not in CALL_OPS:
+            with changed(inner_device=device) if any(device) else nullcontext():
+                outputs = self._op(site, inputs)
+            if outputs is not None:
+                return _annotated(site, outputs)
         is_by_name = node.op not in CALL_OPS
-        _refuse_other_attrs(node.attr, () if is_by_name else _CALL_ATTRS)
-        if not is_by_name:
-            _refuse_other_attrs(node.attr["f"].func.attr, ())
-        signature = callee if isinstance(callee, Outline) else callee.as_op[0]
-        _check_dtypes("The inputs", inputs, map(_dtype_of, signature.inputs))
-        if isinstance(callee, Outline):
-            results = yield _Call(callee, inputs, device)
-        else:
-            with changed(inner_device=device):
-                results = replay(callee.graph, [*inputs, *callee.captures])
+        inputs = list(map(as_tensor, inputs))
+        site.refuse_other_attrs(() if is_by_name else _CALL_ATTRS)
+        if not is_by_name and (others := public_attrs(node.attr["f"].func.attr)):
+            raise invalid(f"There is no attribute {', '.join(map(repr, others))}")
+        callee = site.origin.find(node.op if is_by_name else node.attr["f"].func.name)
+        results = yield from self._callee(callee, site.origin, inputs, device)
         if is_by_name:
+            signature = callee if isinstance(callee, Outline) else callee.as_op[0]
             return {arg.name: [x] for arg, x in zip(signature.outputs, results, strict=True)}
-        _check_dtypes("The inputs", inputs, _attr(node.attr, "Tin", "list(type)"))
-        _check_dtypes("The outputs", results, _attr(node.attr, "Tout", "list(type)"))
+        check_dtypes("The inputs", inputs, site.attr("Tin", "list(type)"))
+        check_dtypes("The outputs", results, site.attr("Tout", "list(type)"))
         return {"output": results}
 
-    def _op(
-        self, outline: Outline, node: Message, inputs: Sequence[Tensor], device: DeviceSpec
-    ) -> _Outputs:
-        with changed(inner_device=device):
-            if node.op not in STRUCTURAL_OPS:
-                return _execute(node, inputs)
-            # Only a device makes it worth keeping an Identity. A resource stays where it is.
-            return {
-                "output": [
-                    Identity(x) if any(device) and x._dtype is not dtypes.resource else x
-                    for x in self._passed_on(outline, node, inputs)
-                ]
-            }
-
-    def _passed_on(
-        self, outline: Outline, node: Message, inputs: Sequence[Tensor]
-    ) -> Sequence[Tensor]:
-        if node.op in ("Identity", "IdentityN"):
-            _refuse_other_attrs(node.attr, ["T"])
-            is_list = node.op == "IdentityN"
-            stated = _attr(node.attr, "T", "list(type)" if is_list else "type")
-            _check_dtypes("The inputs", inputs, stated if is_list else [stated])
-            return inputs
-        _check_dtypes("The inputs", inputs, ())
-        _refuse_other_attrs(node.attr, () if node.op == "NoOp" else ("dtype", "value"))
-        if node.op == "NoOp":
-            return []
-        key = outline.name, node.name
-        if key not in self._constants:
-            if "value" not in node.attr or not node.attr["value"].HasField("tensor"):
-                raise invalid("The attribute 'value' must hold a tensor")
-            self._constants[key] = literal(*self._tensors.read(node.attr["value"].tensor))
-        _check_dtypes("The outputs", [self._constants[key]], [_attr(node.attr, "dtype", "type")])
-        return [self._constants[key]]
+    def _op(self, site: Site, inputs: Sequence[Any]) -> Outputs | None:
+        """None if the node is of no op."""
+        name, resources = site.node.op, self.resources
+        handler = getattr(site.origin, "handler", None) or find_handler(name)
+        if resources is not None:
+            handler = resources.overrides.get(name, handler)
+        if handler is None or not handler.takes_references:
+            inputs = list(map(as_tensor, inputs))
+        if handler is not None:
+            flat = handler.read(site, *inputs)
+            if len(handler.outputs) == 1:
+                return {handler.outputs[0]: flat}
+            return {arg: [x] for arg, x in zip(handler.outputs, flat, strict=True)}
+        op = find_op(name)
+        if op is None:
+            return None
+        if resources is None or not makes_resource(op):
+            return site.execute(op, confined(site, op, inputs))
+        if site.attr("shared_name", "string", "") == ANONYMOUS:
+            return site.execute(op, inputs)
+        if name == "VarHandleOp":
+            return {"resource": [variable_at(site).handle]}
+        make = functools.partial(site.execute, op, inputs, shared_name=ANONYMOUS)
+        return resources.once((op.name, *site.resource_key()), make)  # type: ignore[no-any-return]
 
 
-def _execute(node: Message, inputs: Sequence[Tensor]) -> _Outputs:
-    op = all_ops().get(node.op) or all_ops()[STAND_INS[node.op]]
-    kinds = op.attr_kinds
-    _refuse_other_attrs(node.attr, kinds)
-    stated = {name: _attr(node.attr, name, kinds[name]) for name in public_attrs(node.attr)}
-    given = {name: value for name, value in stated.items() if name in op.attrs}
-    if "stream" in op.attrs:
-        given["stream"] = Stream()
-    attrs = op.complete(given)
-    known = op.all_attrs([tensor._dtype for tensor in inputs], attrs)
-    for name in stated.keys() - given.keys():
-        if stated[name] != known[name]:
-            raise invalid(
-                f"The attribute {name!r} is {stated[name]!r}, "
-                f"but the inputs make it {known[name]!r}"
-            )
-    for arg in op.outputs:
-        if arg.length and not arg.is_mixed and not 0 <= known[arg.length] <= MOST_IN_LIST:
-            raise invalid(f"{arg.length!r} is {known[arg.length]}, not from 0 to {MOST_IN_LIST}")
-    flat = iter(dispatch.execute(op, inputs, attrs))
-    return {arg.name: [next(flat) for _ in schema.member_dtypes(arg, known)] for arg in op.outputs}
+def _finish(reading: _Reading) -> list[Any]:
+    stack = [reading]
+    results: Any = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(results))
+            results = None
+        except StopIteration as done:
+            stack.pop()
+            results = done.value
+        except RecursionError:
+            raise invalid("Its loops and conditionals are nested too deeply") from None
+    return list(results)
 
 
-def _gather(made: Mapping[str, _Outputs], references: Iterable[Reference]) -> list[Tensor]:
-    tensors: list[Tensor] = []
+def _named(merges: Sequence[str], values: Sequence[Any]) -> dict[str, Outputs]:
+    return {name: {"output": [x]} for name, x in zip(merges, values, strict=True)}
+
+
+def gather(made: Mapping[str, Outputs], references: Iterable[Reference]) -> list[Any]:
+    tensors: list[Any] = []
     for source, output, member in references:
-        members = made[source].get(output)
+        outputs = made[source]
+        members = [x for xs in outputs.values() for x in xs] if output == FLAT else outputs.get(output)
         if members is None:
             raise invalid(f"{source!r} has no output named {output!r}")
         if member is not None and member >= len(members):
@@ -224,34 +273,21 @@ _ForeignGradient = Op(
 )
 
 
-def _guarded(node: Message, outputs: _Outputs) -> _Outputs:
-    """A custom gradient stays behind in its Python program, and the op's own would be wrong."""
-    if "_gradient_op_type" not in node.attr:
+def _annotated(site: Site, outputs: Outputs) -> Outputs:
+    """Applies the notes that the exporter left on a node."""
+    attrs = site.node.attr
+    if isinstance(site.origin, ModelOrigin):
+        flat = [x for xs in outputs.values() for x in xs]
+        # Stated sizes go stale when a graph is edited or fed in its middle. Ranks do not.
+        if any(type(x) is TracedTensor and x._ir.shape is None for x in flat):
+            for x, shape in zip(flat, site.attr("_output_shapes", "list(shape)", ()), strict=False):
+                if type(x) is TracedTensor and x._ir.shape is None and shape:
+                    x._ir.shape = (None,) * len(shape)
+    if "_gradient_op_type" not in attrs:
         return outputs
-    name = _attr(node.attr, "_gradient_op_type", "string")
+    # A custom gradient stays behind in its Python program, and the op's own would be wrong.
+    name = site.attr("_gradient_op_type", "string")
     return {
         arg: [_ForeignGradient(x, message=name) if x._dtype in dtypes.INEXACT else x for x in xs]
         for arg, xs in outputs.items()
     }
-
-
-def _attr(attrs: Mapping[str, Message], name: str, kind: str) -> Any:
-    if name not in attrs:
-        raise invalid(f"The attribute {name!r} is missing")
-    return read_attr(name, kind, attrs[name])
-
-
-def _refuse_other_attrs(attrs: Mapping[str, Message], known: Iterable[str]) -> None:
-    if others := sorted(set(public_attrs(attrs)).difference(known)):
-        raise invalid(f"There is no attribute {', '.join(map(repr, others))}")
-
-
-def _check_dtypes(what: str, tensors: Sequence[Tensor], wanted: Iterable[DType]) -> None:
-    given, stated = [x._dtype.name for x in tensors], [dtype.name for dtype in wanted]
-    if given != stated:
-        raise invalid(f"{what} have the dtypes {given!s:.200}, but must have {stated!s:.200}")
-
-
-def _dtype_of(arg: schema.Arg) -> DType:
-    assert isinstance(arg.type, DType)
-    return arg.type

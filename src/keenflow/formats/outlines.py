@@ -1,34 +1,27 @@
 """What can be checked of a FunctionDef without its ops: its signature, names and order."""
 
-import heapq
-import re
+import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from keenflow.core import errors
 from keenflow.core.errors import invalid
 from keenflow.core.schema import Arg
 from keenflow.formats import messages
+from keenflow.formats.dataflow import Step, plan
 from keenflow.formats.messages import Message
+from keenflow.formats.nodes import Node, Reference, function_reference, reached, read_node, sort_nodes
 from keenflow.formats.tensors import read_dtype
-
-_REFERENCE = re.compile(r"([^:^]+)(?::([^:]+))?(?::([0-9]{1,9}))?")
-_Item = TypeVar("_Item")
-
-
-class Reference(NamedTuple):
-    """An argument of the function, a node's output argument, or one member of that."""
-
-    source: str
-    output: str | None
-    member: int | None
 
 
 class Outline:
-    """`nodes` has each node after those that it names as an input or a control input."""
+    """`nodes` has each node after those that it names as an input or a control input.
 
-    def __init__(self, proto: Message) -> None:
+    With `pruned`, it lacks those that no output and no control output depends on.
+    """
+
+    def __init__(self, proto: Message, pruned: bool = False) -> None:
         signature = proto.signature
         self.proto = proto
         self.name: str = signature.name
@@ -41,20 +34,31 @@ class Outline:
             self.outputs = list(map(_read_arg, signature.output_arg))
             self.nodes = self._sorted_nodes()
             self.results = self._results()
+            if pruned:
+                self.nodes = self._needed()
         except errors.OpError as error:
             raise within(error, self.name) from None
 
-    def _sorted_nodes(self) -> list[Message]:
-        nodes = list(self.proto.node_def)
+    @functools.cached_property
+    def steps(self) -> list[Step]:
+        return plan(self.nodes, self.results, self.proto.control_ret.values())
+
+    def _sorted_nodes(self) -> list[Node]:
+        nodes = [read_node(proto, function_reference) for proto in self.proto.node_def]
         _refuse_repeats([x.name for x in (*self.inputs, *nodes)], "arguments or nodes")
-        places = {node.name: place for place, node in enumerate(nodes)}
-        self._names = {*places, *[arg.name for arg in self.inputs]}
-        needs = []
+        self._names = {x.name for x in (*self.inputs, *nodes)}
         for node in nodes:
-            sources = [x[1:] if x[:1] == "^" else reference(x).source for x in node.input]
-            self._refuse_absent(sources, f"The node {node.name!r}")
-            needs.append({places[name] for name in sources if name in places})
-        return in_order(nodes, needs, lambda node: f"The node {node.name!r} depends on itself")
+            self._refuse_absent(node.sources, f"The node {node.name!r}")
+        return sort_nodes(nodes)
+
+    def _needed(self) -> list[Node]:
+        """Functions from before control outputs existed run all their nodes for their effects."""
+        controls = self.proto.control_ret.values()
+        if self.proto.signature.is_stateful and not controls:
+            return self.nodes
+        by_name = {node.name: node for node in self.nodes}
+        needed = reached([*[x.source for x in self.results], *controls], by_name.get)
+        return [node for node in self.nodes if node.name in needed]
 
     def _results(self) -> list[Reference]:
         _refuse_repeats([arg.name for arg in self.outputs], "outputs")
@@ -63,7 +67,7 @@ class Outline:
         for arg in self.outputs:
             if arg.name not in self.proto.ret:
                 raise invalid(f"The output {arg.name!r} has no value")
-            results.append(reference(self.proto.ret[arg.name]))
+            results.append(function_reference(self.proto.ret[arg.name]))
             self._refuse_absent([results[-1].source], f"The output {arg.name!r}")
         return results
 
@@ -71,41 +75,6 @@ class Outline:
         for name in names:
             if name not in self._names:
                 raise invalid(f"{user} refers to {name!r}, which is no node and no argument")
-
-
-def reference(text: str) -> Reference:
-    found = _REFERENCE.fullmatch(text)
-    if found is None:
-        raise invalid(f"The reference {text!r:.200} is malformed")
-    return Reference(found[1], found[2], None if found[3] is None else int(found[3]))
-
-
-def in_order(
-    items: Sequence[_Item], needs: Sequence[set[int]], on_cycle: Callable[[_Item], str]
-) -> list[_Item]:
-    """Each item after those whose places it needs, and otherwise in the order given."""
-    users: list[list[int]] = [[] for _ in items]
-    for place, needed in enumerate(needs):
-        for earlier in needed:
-            users[earlier].append(place)
-    waiting = list(map(len, needs))
-    ready = [place for place, count in enumerate(waiting) if not count]
-    ordered = []
-    while ready:
-        place = heapq.heappop(ready)
-        ordered.append(items[place])
-        for user in users[place]:
-            waiting[user] -= 1
-            if not waiting[user]:
-                heapq.heappush(ready, user)
-    if len(ordered) == len(items):
-        return ordered
-    # What is left may only follow a cycle. Going back from it leads into one.
-    place, seen = waiting.index(max(waiting)), set()
-    while place not in seen:
-        seen.add(place)
-        place = next(earlier for earlier in needs[place] if waiting[earlier])
-    raise invalid(on_cycle(items[place]))
 
 
 def canonical(proto: Message) -> bytes:
@@ -119,10 +88,11 @@ def canonical(proto: Message) -> bytes:
     return messages.serialize(copy)
 
 
-def within(error: errors.OpError, function: str, node: Message = None) -> errors.OpError:
-    """The error, with the place that it is about."""
+def within(error: errors.OpError, function: str, node: Any = None) -> errors.OpError:
+    """The error, with the place that it is about. A graph is a function with no name."""
+    where = f"the function {function!r}" if function else "the graph"
     place = "" if node is None else f", at the node {node.name!r} ({node.op})"
-    return type(error)(None, None, f"In the function {function!r}{place}: {error.message}")
+    return type(error)(None, None, f"In {where}{place}: {error.message}")
 
 
 def public_attrs(attrs: Mapping[str, Message]) -> list[str]:

@@ -119,7 +119,7 @@ class _ParsedFunction(Function):
         self._name = outline.name
         self._outline = outline
         self._linked: tuple[Mapping[str, Function], GraphFunction] | None = None
-        if all(linking.callee_name(node) is None for node in outline.nodes):
+        if not any(map(linking.called, outline.nodes)):
             self._link()
 
     @property
