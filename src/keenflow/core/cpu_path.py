@@ -64,7 +64,8 @@ def run_simple(
         (dtype,) = op.output_dtypes(tuple(kinds), attrs)
         run = QUIET.copy().run
         result = run(op.kernel, *arrays, **attrs) if attrs else run(op.kernel, *arrays)
-        result = asarray(result, dtype._numpy)
+        if type(result) is not ndarray or result.dtype is not dtype._numpy:
+            result = asarray(result, dtype._numpy)
     except Exception:
         return None
     if device.name != HOST_NAME:

@@ -5,7 +5,7 @@ import threading
 from keenflow.core import errors
 from keenflow.core.custom_devices import CustomDevice
 from keenflow.core.device_spec import HOST, DeviceSpec
-from keenflow.core.devices import CpuDevice, Device, full_spec
+from keenflow.core.devices import CpuDevice, Device, checked_spec, full_spec
 
 MAX_CPUS = 4096
 
@@ -18,6 +18,7 @@ class DeviceSet:
         # Replaced whole on each change, so that readers need no lock.
         self._devices: dict[DeviceSpec, Device | CustomDevice] = {HOST: self.host}
         self._found: dict[DeviceSpec, Device | CustomDevice | None] = {}
+        self._named: dict[str, Device | CustomDevice | None] = {}
         self._lock = threading.RLock()
         self.is_closed = False
 
@@ -71,6 +72,13 @@ class DeviceSet:
             )
         return found[spec]
 
+    def find_named(self, name: str) -> Device | CustomDevice | None:
+        named = self._named
+        try:
+            return named[name]
+        except KeyError:
+            return named.setdefault(name, self.find(checked_spec(name)))
+
     def get(self, spec: DeviceSpec, soft: bool) -> Device | CustomDevice:
         """With `soft`, an absent device gives way to CPU:0 of the same task."""
         device = self.find(spec)
@@ -87,3 +95,4 @@ class DeviceSet:
     def _replace(self, devices: dict[DeviceSpec, Device | CustomDevice]) -> None:
         self._devices = devices
         self._found = {}
+        self._named = {}

@@ -124,14 +124,18 @@ def on_device(device: "Device", buffer: Any, dtype: DType) -> EagerTensor:
 class outside_scopes:
     """What a custom device's hooks run in. It is `state.changed`, written out for speed."""
 
-    __slots__ = ("_previous",)
+    __slots__ = ("_previous", "_state")
 
     def __enter__(self) -> None:
-        state = local.state
-        self._previous = state, state.context, state.watcher, state.device, state.on_host
+        state = self._state = local.state
+        self._previous = state.context, state.watcher, state.device, state.on_host
         state.context, state.watcher, state.device, state.on_host = None, None, ANYWHERE, True
         state.refresh()
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        state, state.context, state.watcher, state.device, state.on_host = self._previous
-        state.refresh()
+        state = self._state
+        state.context, state.watcher, state.device, state.on_host = self._previous
+        if state.on_host:
+            state.refresh()
+        else:
+            state.plain = False

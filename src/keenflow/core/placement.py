@@ -1,12 +1,11 @@
 """Chooses the device of an eager op or function call, and sends it there."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keenflow.core import dtypes, errors, function_placement
 from keenflow.core.cancellation import CancellationManager
-from keenflow.core.contexts import Context, current_context
+from keenflow.core.contexts import Context, default_context
 from keenflow.core.cpu_path import is_simple, run_simple
 from keenflow.core.custom_devices import CustomDevice
 from keenflow.core.device_spec import ANYWHERE, DeviceSpec
@@ -24,8 +23,7 @@ if TYPE_CHECKING:
     from keenflow.core.op import Op
 
 
-_spec_of = functools.lru_cache(maxsize=1024)(checked_spec)
-_PURE = Effect.NONE
+_PURE, _DEFAULT = Effect.NONE, default_context()
 # `isinstance` without the cost of asking an abstract class.
 _is_custom = type.__instancecheck__.__get__(CustomDevice)
 
@@ -33,7 +31,16 @@ _is_custom = type.__instancecheck__.__get__(CustomDevice)
 class OpCall:
     """An op or a function call on its way to a device. A custom device is handed one."""
 
-    __slots__ = ("_attrs", "_dtypes", "_op", "_request", "cancellation", "context", "inputs")
+    __slots__ = (
+        "_attrs",
+        "_dtypes",
+        "_op",
+        "_outputs",
+        "_request",
+        "cancellation",
+        "context",
+        "inputs",
+    )
 
     def __init__(
         self,
@@ -59,6 +66,7 @@ class OpCall:
         self._op = op
         self._attrs = attrs
         self._dtypes = tuple(kinds)
+        self._outputs: tuple[DType, ...] | None = None
 
     @property
     def name(self) -> str:
@@ -81,10 +89,12 @@ class OpCall:
 
     @property
     def output_dtypes(self) -> tuple[DType, ...]:
-        try:
-            return self._op.output_dtypes(self._dtypes, self._attrs)
-        except errors.OpError as error:
-            raise name_op(error, self._op) from None
+        if self._outputs is None:
+            try:
+                self._outputs = self._op.output_dtypes(self._dtypes, self._attrs)
+            except errors.OpError as error:
+                raise name_op(error, self._op) from None
+        return self._outputs
 
     @property
     def is_function(self) -> bool:
@@ -100,6 +110,16 @@ class OpCall:
         """Whether an input is a Python or NumPy value that was given in place of a tensor."""
         return is_literal(self.inputs[position])
 
+    def elements_in_memory(self, tensors: Sequence[Any]) -> int:
+        """How many elements the tensors that are ready on a CPU hold. It never waits."""
+        count = 0
+        for tensor in tensors:
+            if type(tensor) is EagerTensor:
+                count += tensor._value.size
+            elif type(tensor) is DeviceTensor and tensor._device.is_host:
+                count += getattr(tensor._stored, "size", 0)
+        return count
+
     def replay(
         self,
         device: str,
@@ -111,19 +131,21 @@ class OpCall:
         """Runs the same op on another device. What is not given stays as it was."""
         inputs = self.inputs if inputs is None else inputs
         cancellation = cancellation or self.cancellation
-        call = OpCall(self.context, _spec_of(device), self._op, inputs, self._attrs, cancellation)
+        call = OpCall(
+            self.context, checked_spec(device), self._op, inputs, self._attrs, cancellation
+        )
         return _place(call, executor)
 
     def replay_each(
         self, devices: Sequence[str], inputs: Sequence[Sequence[Tensor]]
     ) -> list[Sequence[Tensor]]:
         """`replay` on each device in turn, with its own list of inputs, but faster."""
-        op, find = self._op, self.context._devices.find
+        op, find = self._op, self.context._devices.find_named
         is_short = self.cancellation is None and is_simple(self.context, op)
-        results = []
-        for place, device in enumerate(devices):
-            own = inputs[place]
-            outputs = is_short and run_simple(find(_spec_of(device)), op, own, self._attrs)
+        results: list[Sequence[Tensor]] = []
+        for device in devices:
+            own = inputs[len(results)]
+            outputs = is_short and run_simple(find(device), op, own, self._attrs)
             results.append(outputs or self.replay(device, own))
         return results
 
@@ -131,13 +153,16 @@ class OpCall:
 def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Tensor]:
     """Runs an op eagerly, under all of the thread's modes, unseen by tapes."""
     state = local.state
-    context = current_context()
-    device = context._devices.find(state.device)
+    context = state.eager or _DEFAULT
+    device: Any = context._devices.find(state.device)
     if type(device) is CpuDevice and state.cancellation is None and is_simple(context, op):
         outputs = run_simple(device, op, inputs, attrs)
         if outputs is not None:
             return outputs
-    return _place(OpCall(context, state.device, op, inputs, attrs, state.cancellation))
+    call = OpCall(context, state.device, op, inputs, attrs, state.cancellation)
+    if _is_custom(device) and op.holds is None:
+        return _run_custom(call, device, None)
+    return _place(call)
 
 
 def _place(call: OpCall, executor: Executor | None = None) -> Sequence[Tensor]:
@@ -198,7 +223,7 @@ def _run_custom(call: OpCall, device: CustomDevice, executor: Executor | None) -
         else:
             with call.context.executor_scope(executor):
                 outputs = device.execute(call)
-    aliases = []
+    aliases: list[Tensor] = []
     if isinstance(outputs, (list, tuple)) and len(outputs) == len(expected):
         for output in outputs:
             if getattr(output, "_dtype", None) is not expected[len(aliases)]:

@@ -124,9 +124,8 @@ class ParallelDevice(CustomDevice):
     # The hooks of a custom device
 
     def execute(self, call: OpCall) -> Sequence[Tensor]:
-        special = _SPECIAL.get(call.name)
-        if special is not None:
-            return special(self, call)
+        if call.name in _SPECIAL:
+            return _SPECIAL[call.name](self, call)
         if not call.is_placed and not any(x.dtype is dtypes.resource for x in call.inputs):
             raise errors.InternalError(
                 None,
@@ -143,7 +142,7 @@ class ParallelDevice(CustomDevice):
         if call.is_function:
             outputs = self._run_function(call, rows)
         elif call.may_block or (
-            self._is_local and _is_large(rows[0]) and self._gains_from_threads(call)
+            call.elements_in_memory(rows[0]) >= _FEWEST_ELEMENTS and self._gains_from_threads(call)
         ):
             outputs = self._fanout.start(call, rows).result()
         else:
@@ -293,13 +292,6 @@ class StartedOp:
             else:
                 output.shape.assert_is_compatible_with(shape)
         return self._outputs
-
-
-def _is_large(inputs: Sequence[Tensor]) -> bool:
-    count = 0
-    for tensor in inputs:
-        count += tensor.shape.num_elements() or 0
-    return count >= _FEWEST_ELEMENTS
 
 
 def _read(value: Any) -> Tensor:
