@@ -23,6 +23,8 @@ from keenflow.core import dtypes, errors, shapes
 from keenflow.core.tensor import Array
 
 _TEXT_BYTES = 512
+# Yielding the core may give it to another program for far longer than most waits take.
+_KEEP_CORE_SECONDS = 0.0005
 # A rank that has waited this long for the others to arrive stops spinning.
 _SPIN_SECONDS = 0.02
 _NAP_SECONDS = 0.0005
@@ -149,6 +151,8 @@ class World:
         started = time.monotonic()
         while not request.Test():
             waited = time.monotonic() - started
+            if waited < _KEEP_CORE_SECONDS:
+                continue
             if waited < _SPIN_SECONDS:
                 os.sched_yield()
                 continue
