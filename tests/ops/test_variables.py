@@ -207,6 +207,12 @@ def test_an_update_whose_operand_fails_changes_nothing(way):
     assert v.numpy().tolist() == [8, 8]
 
 
+def test_only_a_slice_of_a_variable_can_be_assigned_to():
+    v = tf.Variable([1.0, 2.0])
+    with pytest.raises(AttributeError, match="slice of a variable"):
+        (v + 1)[0].assign(3.0)
+
+
 @pytest.mark.parametrize("argument", ["caching_device", "variable_def", "import_scope"])
 def test_an_argument_that_is_not_built_is_named(argument):
     with pytest.raises(NotImplementedError, match=argument):

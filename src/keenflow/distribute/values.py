@@ -127,9 +127,12 @@ def regroup(parts: Sequence[Any], kind: type[Parts] = PerReplica) -> Any:
         return kind(parts)
     for part in parts:
         keys_differ = hasattr(first, "keys") and set(getattr(part, "keys", tuple)()) != set(first)
-        if type(part) is not type(first) or len(part) != len(first) or keys_differ:
+        if type(part) is not type(first) or keys_differ:
             raise _unlike(parts)
-    columns = zip(*map(nest.children, parts), strict=True)
+    rows = [list(nest.children(part)) for part in parts]
+    if len(set(map(len, rows))) > 1:
+        raise _unlike(parts)
+    columns = zip(*rows, strict=True)
     return nest.rebuild(first, [regroup(column, kind) for column in columns])
 
 

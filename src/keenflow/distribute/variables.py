@@ -74,7 +74,7 @@ class DistributedVariable(DistributedValues, Variable):
         del vars(self)["_handle"]
         self._synchronization = self._settled_synchronization
         self._extended = extended
-        self.values = tuple(values)
+        self.values = self._values = tuple(values)  # Libraries read the second name.
         # As a function's argument it is captured, since it has no one handle to pass.
         self._trace_key = _Key()
 
@@ -212,6 +212,15 @@ class DistributedVariable(DistributedValues, Variable):
     def _share(self, method: str, value: Tensor, place: int) -> Tensor:
         """What one copy gets of a value that is written outside the replicas."""
         return value
+
+    def _saved_value(self) -> Tensor:
+        return self._read_across()
+
+    def _restore_value(self, value: Tensor) -> None:
+        """Writes every copy, even in a replica, which is where a variable may be created."""
+        for place, device in enumerate(self._extended.worker_devices):
+            with device_scope(device):
+                self.values[place]._restore_value(self._share("assign", value, place))
 
     def _is_traced(self) -> bool:
         return local.state.context is not None

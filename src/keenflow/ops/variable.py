@@ -20,6 +20,7 @@ from keenflow.core.tensor_shape import TensorShape
 from keenflow.ops import resource
 from keenflow.ops.variable_creators import Creatable
 from keenflow.ops.variable_parts import PartAccess
+from keenflow.ops.variable_saving import SavedValue
 
 __all__ = ["Variable", "VariableAggregation", "VariableSynchronization"]
 
@@ -54,7 +55,7 @@ def _refusal(symbol: str, instead: str) -> Callable[[Any, Any], NoReturn]:
     return refuse
 
 
-class Variable(PartAccess, TensorLike, metaclass=Creatable):
+class Variable(PartAccess, SavedValue, TensorLike, metaclass=Creatable):
     """A tensor that can be assigned to. Each read is a snapshot that later writes leave alone."""
 
     def __init__(
