@@ -83,7 +83,7 @@ class DistributedVariable(DistributedValues, Variable):
         return self._extended._strategy
 
     @property
-    def _handle(self) -> Tensor:  # type: ignore[override]
+    def _handle(self) -> Tensor:
         handle: Tensor = self.values[self._place() or 0]._handle
         return handle
 
