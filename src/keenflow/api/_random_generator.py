@@ -16,6 +16,7 @@ from keenflow.ops.sampling import stateless
 from keenflow.ops.sampling.keys import Algorithm, algorithm_number
 from keenflow.ops.sampling.states import STATE_SIZE, RngReadAndSkip, StatefulRandomBinomial
 from keenflow.ops.variable import Variable
+from keenflow.saving.tracking import AutoTrackable
 
 
 def _state_size(alg: Any) -> int:
@@ -49,7 +50,7 @@ def create_rng_state(seed: Any, alg: Any) -> Tensor:
     return movement.reshape(padded[-size:], [size])
 
 
-class Generator:
+class Generator(AutoTrackable):
     """Its draws depend only on `state`. Under a strategy, each replica gets a stream of its own."""
 
     def __init__(self, copy_from: Self | None = None, state: Any = None, alg: Any = None) -> None:

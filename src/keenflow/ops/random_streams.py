@@ -120,6 +120,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def _as_seed(seed: Any) -> int | None:
+    if isinstance(seed, float) and seed.is_integer():
+        return int(seed)
     try:
         return None if seed is None else operator.index(seed)
     except TypeError:

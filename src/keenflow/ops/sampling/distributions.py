@@ -29,9 +29,7 @@ COUNTS = _REALS | dtypes.INDICES
 
 def ends_with(shape: Operand, *parameters: Any, **attrs: Any) -> Shape:
     """The rule of an op whose `shape` is that of the result, the parameters' axes included."""
-    whole = requested_shape(shape)
-    check_ending(whole, parameters)
-    return whole
+    return requested_shape(shape)
 
 
 def check_ending(whole: Shape, parameters: Sequence[Any]) -> Shape:

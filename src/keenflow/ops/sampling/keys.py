@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import dtypes, shapes
+from keenflow.core import dtypes, errors, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.op import Op, not_differentiable
 from keenflow.core.shapes import Shape
@@ -42,8 +42,10 @@ def algorithm_number(alg: Any) -> Any:
 
 
 def require_philox(alg: Array) -> None:
+    if alg == Algorithm.THREEFRY.value:
+        raise errors.UnimplementedError(None, None, "ThreeFry is not built; use Philox")
     if int(alg) not in (Algorithm.PHILOX.value, Algorithm.AUTO_SELECT.value):
-        raise invalid(f"Unsupported algorithm id: {alg}. Only Philox, which is 1, is built")
+        raise invalid(f"Unsupported algorithm id: {alg}")
 
 
 def check_seed(seed: Any) -> None:

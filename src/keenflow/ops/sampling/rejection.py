@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core.dtypes import DType, as_dtype, float64
+from keenflow.core.dtypes import float64
 from keenflow.core.tensor import Array
 from keenflow.ops.random_ops import box_muller, unit_floats
 from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT, Source
@@ -20,28 +20,25 @@ _BLOCKS_PER_COUNT = 42
 
 
 class _Reader:
-    """Gives each element its next number. A block is used from its last number to its first.
+    """Gives each element its next number. A block makes two, and the second is used first.
 
     `places` holds each element's next block. Readers of different distributions may share it.
     """
 
-    def __init__(
-        self, source: Source, places: Array, dtype: DType, convert: Any = unit_floats
-    ) -> None:
-        self._source, self._places, self._dtype, self._convert = source, places, dtype, convert
-        self._numbers = np.empty((len(places), 16 // dtype.size), dtype._numpy)
+    def __init__(self, source: Source, places: Array, convert: Any = unit_floats) -> None:
+        self._source, self._places, self._convert = source, places, convert
+        self._pairs = np.empty((len(places), 2))
         self._left = np.zeros(len(places), np.intp)
 
     def __call__(self, elements: Array) -> Array:
-        width = self._numbers.shape[1]
         left = self._left[elements]
         spent = elements[left == 0]
         if spent.size:
             words = self._source.blocks_at(self._places[spent]).ravel()
-            self._numbers[spent] = self._convert(words, self._dtype).reshape(-1, width)
+            self._pairs[spent] = self._convert(words, float64).reshape(-1, 2)
             self._places[spent] += 1
-        self._left[elements] = left = (left - 1) & (width - 1)
-        return self._numbers.take(elements * width + left)
+        self._left[elements] = left = 1 - left
+        return self._pairs.take(2 * elements + left)
 
 
 def _settle(result: Array, waiting: Array, attempt: Callable[[Array], tuple[Any, Any]]) -> None:
@@ -55,7 +52,7 @@ def gamma(source: Source, alpha: Array) -> Array:
     """Marsaglia and Tsang's method (2000). A negative or NaN `alpha` gives NaN."""
     alpha = alpha.astype(np.float64)
     places = np.arange(alpha.size) * BLOCKS_PER_ELEMENT
-    uniform, normal = _Reader(source, places, float64), _Reader(source, places, float64, box_muller)
+    uniform, normal = _Reader(source, places), _Reader(source, places, box_muller)
     result = np.full(alpha.size, np.nan)
     is_exponential = np.abs(alpha - 1) < np.finfo(np.float64).eps
     result[is_exponential] = -np.log(1 - uniform(np.flatnonzero(is_exponential)))
@@ -80,8 +77,8 @@ def gamma(source: Source, alpha: Array) -> Array:
 
 def poisson(source: Source, rates: Array) -> Array:
     """Knuth's product of uniforms for small rates, and Hörmann's PTRS (1993) for the others."""
-    rates = rates.astype(np.float32 if rates.dtype in (np.float16, np.float32) else np.float64)
-    uniform = _Reader(source, np.arange(rates.size) * BLOCKS_PER_ELEMENT, as_dtype(rates.dtype))
+    rates = rates.astype(np.float64)
+    uniform = _Reader(source, np.arange(rates.size) * BLOCKS_PER_ELEMENT)
     result = np.where(rates < _SMALL_MEAN, -1, rates)
     product, least = np.ones_like(rates), np.exp(-rates)
 
@@ -99,9 +96,7 @@ def poisson(source: Source, rates: Array) -> Array:
         squeezed = (margin >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
         possible = (k >= 0) & ((margin >= 0.013) | (v <= margin))
         height = np.log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b))
-        # The terms nearly cancel, so in float32 a large rate would get the wrong distribution.
-        wide, wide_k = rate.astype(np.float64), k.astype(np.float64)
-        log_mass = wide_k * np.log(wide) - wide - gammaln(wide_k + 1)
+        log_mass = k * np.log(rate) - rate - gammaln(k + 1)
         return k, squeezed | (possible & (height <= log_mass))
 
     _settle(result, np.flatnonzero(rates < _SMALL_MEAN), count)
@@ -116,7 +111,7 @@ def binomial(source: Source, counts: Array, probs: Array) -> Array:
     is_small = counts * rarer < _SMALL_MEAN
     counts, rarer = counts.astype(np.float64), rarer.astype(np.float64)
     places = np.arange(counts.size) * np.where(is_small, _BLOCKS_PER_COUNT, BLOCKS_PER_ELEMENT)
-    uniform = _Reader(source, places, float64)
+    uniform = _Reader(source, places)
     is_certain = (counts <= 0) | (rarer <= 0)
     is_drawn = ~is_certain & np.isfinite(counts + rarer)
     result = np.where(is_certain, 0, np.where(is_drawn, -1, counts + rarer))

@@ -62,7 +62,7 @@ def _binomial(
     sizes = requested_sizes(shape)
     batches = math.prod(distributions.check_ending(tuple(sizes), (counts, probs)) or ())
     # How far TensorFlow moves the counter, which is not how much it reads.
-    blocks = 50 * (math.prod(sizes) + 3 * batches)
+    blocks = 50 * BLOCKS_PER_ELEMENT * (math.prod(sizes) + 3 * batches)
     start, sequence, key = _advance(handle, alg, blocks).view(np.uint64).tolist()
     source = Philox(key, sequence, start)
     return distributions.drawn(rejection.binomial, source, shape, counts, probs, dtype=dtype)

@@ -1,0 +1,1 @@
+"""Images: tensors whose last three axes are height, width and channels."""

@@ -1,0 +1,49 @@
+"""What no recorded stream shows: the distributions of unseeded draws, and odd parameters."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import keenflow as tf
+
+COUNT = 20_000
+LOGITS = np.log([0.1, 0.2, 0.7])
+
+
+@pytest.mark.parametrize(
+    ("draw", "law"),
+    [
+        (lambda: tf.random.gamma([COUNT], 0.4), stats.gamma(0.4)),
+        (lambda: tf.random.gamma([COUNT], 5.0, 2.0), stats.gamma(5, scale=0.5)),
+        (lambda: tf.random.poisson([COUNT], 3.0), stats.poisson(3)),
+        (lambda: tf.random.poisson([COUNT], 4e6), stats.poisson(4e6)),
+        (lambda: tf.random.stateless_binomial([COUNT], [1, 2], 1e6, 0.25), stats.binom(1e6, 0.25)),
+        (
+            lambda: tf.random.categorical([LOGITS] * COUNT, 1),
+            stats.rv_discrete(values=([0, 1, 2], np.exp(LOGITS))),
+        ),
+    ],
+)
+def test_draws_follow_their_law(draw, law):
+    values, counts = np.unique(draw().numpy(), return_counts=True)
+    # By the Dvoretzky-Kiefer-Wolfowitz inequality, a right sampler fails once in 10**10 runs.
+    assert np.abs(counts.cumsum() / COUNT - law.cdf(values)).max() < 0.025
+
+
+def test_parameters_outside_a_law_give_an_answer_and_no_endless_loop():
+    nan, inf = np.nan, np.inf
+    np.testing.assert_array_equal(tf.random.gamma([], [nan, -1.0]), [nan, nan])
+    np.testing.assert_array_equal(tf.random.poisson([], [nan, inf, -1.0]), [nan, inf, 0])
+    assert tf.random.poisson([], 1e12, tf.int32) == 2**31 - 1
+    drawn = tf.random.stateless_binomial([3], [1, 2], [nan, 5, inf], [0.5, nan, 0.5], tf.float32)
+    np.testing.assert_array_equal(drawn, [nan, nan, inf])
+
+
+def test_threads_that_share_a_generator_never_get_the_same_numbers():
+    generator = tf.random.Generator.from_seed(1)
+    with ThreadPoolExecutor(4) as pool:
+        drawn = list(pool.map(lambda _: int(generator.uniform_full_int([])), range(400)))
+    assert len(set(drawn)) == 400
+    assert generator.state.numpy().tolist() == [1 + 400 * 256, 0, 0]
