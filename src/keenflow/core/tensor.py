@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from keenflow.core import dtypes, errors
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.device_spec import HOST_NAME
 from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Shape
@@ -302,8 +303,8 @@ def _unpickle(value: Array, dtype: DType) -> EagerTensor:
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether `x` is a tensor or a variable."""
-    return isinstance(x, TensorLike)
+    """Whether `x` is a tensor, a variable, or a sparse or ragged tensor."""
+    return isinstance(x, TensorLike | CompositeTensor)
 
 
 def wrap(value: Array, dtype: DType) -> EagerTensor:

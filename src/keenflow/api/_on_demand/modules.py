@@ -23,15 +23,24 @@ EXPORTS: dict[str, str] = {
         test.is_built_with_rocm=lacks_back_end test.is_built_with_xla=lacks_back_end
         xla.experimental.compile=xla_compile xla.experimental.jit_scope
     """,
+    "api._utilities": """
+        get_current_name_scope get_logger guarantee_const is_symbolic_tensor tuple=all_computed
+    """,
     "core.conversions": "register_tensor_conversion_function",
     "core.threads": """
         config.threading.get_intra_op_parallelism_threads
         config.threading.set_intra_op_parallelism_threads
     """,
+    "function.graph_gradients": "AggregationMethod gradients hessians",
     "function.modes": """
         config.experimental_functions_run_eagerly=functions_run_eagerly
         config.experimental_run_functions_eagerly=run_functions_eagerly
     """,
+    "ops.approximate": """
+        approx_top_k math.approx_max_k math.approx_min_k nn.approx_max_k nn.approx_min_k
+    """,
+    "ops.edit_distance": "edit_distance",
+    "runtime.numerics": "debugging.disable_check_numerics debugging.enable_check_numerics",
     "saving.module": "Module",
     "testing.case": "test.TestCase test.main",
 }
