@@ -10,6 +10,7 @@ import keenflow as tf
 
 COUNT = 20_000
 LOGITS = np.log([0.1, 0.2, 0.7])
+truncated = tf.random.stateless_parameterized_truncated_normal
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,9 @@ LOGITS = np.log([0.1, 0.2, 0.7])
     [
         (lambda: tf.random.gamma([COUNT], 0.4), stats.gamma(0.4)),
         (lambda: tf.random.gamma([COUNT], 5.0, 2.0), stats.gamma(5, scale=0.5)),
+        (lambda: tf.random.shuffle(tf.range(5 * COUNT))[:COUNT], stats.randint(0, 5 * COUNT)),
+        (lambda: truncated([COUNT], [1, 2], 1.0, 2.0, 0.0, 4.0), stats.truncnorm(-0.5, 1.5, 1, 2)),
+        (lambda: truncated([COUNT], [1, 2], 0.0, 1.0, 12.0, np.inf), stats.truncnorm(12, np.inf)),
         (lambda: tf.random.poisson([COUNT], 3.0), stats.poisson(3)),
         (lambda: tf.random.poisson([COUNT], 4e6), stats.poisson(4e6)),
         (lambda: tf.random.stateless_binomial([COUNT], [1, 2], 1e6, 0.25), stats.binom(1e6, 0.25)),
@@ -39,6 +43,16 @@ def test_parameters_outside_a_law_give_an_answer_and_no_endless_loop():
     assert tf.random.poisson([], 1e12, tf.int32) == 2**31 - 1
     drawn = tf.random.stateless_binomial([3], [1, 2], [nan, 5, inf], [0.5, nan, 0.5], tf.float32)
     np.testing.assert_array_equal(drawn, [nan, nan, inf])
+
+
+def test_a_truncated_normal_moves_with_its_mean_as_its_expectation_does():
+    mean = tf.Variable(0.0)
+    with tf.GradientTape() as tape:
+        average = tf.reduce_mean(truncated([COUNT], [1, 2], mean, 1.0, 0.0, np.inf))
+    # The slope of the expectation is the variance, here that of the half-normal law.
+    assert float(tape.gradient(average, mean)) == pytest.approx(1 - 2 / np.pi, abs=0.01)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="less than its maxval"):
+        truncated([1], [1, 2], 0.0, 1.0, 2.0, 1.0)
 
 
 def test_threads_that_share_a_generator_never_get_the_same_numbers():

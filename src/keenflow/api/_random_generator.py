@@ -112,7 +112,7 @@ class Generator(AutoTrackable):
     def skip(self, delta: Any) -> Any:
         """Moves on as a draw of `delta` elements would, and returns the state as it was."""
         alg, steps = cast(self._alg, dtypes.int32), cast(delta, dtypes.uint64)
-        copies = [self._state_var]
+        copies: Any = [self._state_var]
         if self._strategy is not None and not self._in_replica():
             copies = self._strategy.experimental_local_results(self._state_var)
         before = [RngReadAndSkip(copy.handle, alg, steps) for copy in copies]
@@ -124,9 +124,9 @@ class Generator(AutoTrackable):
     def _keys(self, shape: Tensor) -> tuple[Tensor, Tensor, Any]:
         state = bitcast(self.skip(reduce.reduce_prod(cast(shape, dtypes.int64))), dtypes.uint64)
         key = state[2:]
-        if self._strategy is not None and self._in_replica():
-            replica = distribute.get_replica_context().replica_id_in_sync_group
-            counter = cast(joining.stack([replica, 0]), dtypes.uint64)
+        replica = distribute.get_replica_context()
+        if self._strategy is not None and replica is not None and self._in_replica():
+            counter = cast(joining.stack([replica.replica_id_in_sync_group, 0]), dtypes.uint64)
             key = stateless.FullInt([1], key, counter, self._alg)
         return key, state[:2], self._alg
 

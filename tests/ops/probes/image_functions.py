@@ -27,6 +27,18 @@ def resizing(tf):
     return [every_way(tf, call, x, gradient=False) for call in calls]
 
 
+def large_results(tf):
+    """They are made in several pieces."""
+    x = _image(tf, 3, 90, 80, 3)
+    boxes = _image(tf, 40, 4)
+    results = [
+        tf.image.resize(x, [130, 100]),
+        tf.image.resize(x, [31, 400]),
+        tf.image.crop_and_resize(x, boxes, tf.range(40) % 3, [33, 33]),
+    ]
+    return [tf.reshape(y, [-1])[::1999] for y in results]
+
+
 def framing(tf):
     image = tf.image
     calls = [
@@ -132,6 +144,10 @@ def augmentations(tf):
             found.append(getattr(tf.image, f"random_{name}")(given, *rest))
             found.append(getattr(tf.image, f"stateless_random_{name}")(given, *rest, [seed, 0]))
     return found, tf.image.random_jpeg_quality(x[0], 10, 90).shape
+
+
+def recognising_a_jpeg(tf):
+    return [tf.io.is_jpeg(data) for data in (b"\xff\xd8\xff\xe0", b"\x89PNG", b"")]
 
 
 def bad_arguments(tf):

@@ -10,7 +10,16 @@ RGB = rand(2, 2, 3, 3, low=0, high=1)
 GRAYS = [[[[0, 0, 0], [0.5, 0.5, 0.5], [1, 1, 0], [0, 1, 1], [1, 0, 1], [-1, -2, 3]]]]
 SIZES = [(7, 3), (1, 8), (4, 5)]
 ALIGNMENTS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
-FILTERS = ["lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"]
+FILTERS = [
+    "lanczos1",
+    "lanczos3",
+    "lanczos5",
+    "gaussian",
+    "box",
+    "triangle",
+    "keyscubic",
+    "mitchellcubic",
+]
 REGIONS = np.float32([[0.1, 0.15, 0.8, 0.9], [0.9, 1.2, -0.2, 0.3], [0.3, 0.3, 0.45, 0.6]])
 OWNERS = np.int32([1, 0, 1])
 TRANSFORMS = np.float32([[0.9, 0.3, -2.2, -0.4, 1.7, 0.1, 0, 0], [3, 0, -7.3, 0, 3, -6, 0.1, 0.02]])
@@ -210,6 +219,13 @@ RECORDS = [
             _suppress(3, score_threshold=0.0), [[0, 0, 1, 1]] * 2 + [[0] * 4] * 2, [1] * 4, order=0
         ),
         Sample(_suppress(3, score_threshold=0.0), rand(0, 4), rand(0), order=0),
+        Sample(_suppress(3, 3, score_threshold=0.0), BOXES, SCORES, order=0),
+        Sample(
+            _suppress(3, 2, score_threshold=0.0),
+            [[2, 2, 3, 3]] + [[0, 0, 1, 1]] * 19,
+            list(range(1, 21)),
+            order=0,
+        ),
         Bad(_suppress(3, score_threshold=0.0), BOXES, rand(3)),
         Bad(_suppress(3, score_threshold=0.0, iou_threshold=2.0), BOXES, SCORES),
     ),

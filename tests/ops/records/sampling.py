@@ -169,7 +169,10 @@ RECORDS = [
     Record(
         "StatelessRandomGammaV3",
         Sample(
-            lambda tf, seed, a: tf.random.stateless_gamma([2, 4], seed, a), SEED, ALPHAS, **_GAMMA
+            lambda tf, seed, a: tf.random.stateless_gamma([2, 4], seed, a, None, a.dtype),
+            SEED,
+            ALPHAS,
+            **_GAMMA,
         ),
         Bad(lambda tf, a: tf.random.stateless_gamma([4, 2], [1, 2], a), ALPHAS),
     ),

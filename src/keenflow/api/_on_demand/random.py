@@ -13,7 +13,7 @@ EXPORTS: dict[str, str] = {
     + _in("image", "grayscale_to_rgb hsv_to_rgb yiq_to_rgb yuv_to_rgb")
     + _in("image", "rgb_to_grayscale rgb_to_hsv rgb_to_yiq rgb_to_yuv"),
     "ops.images.decoding": _in("image io", "decode_bmp decode_gif decode_jpeg decode_png")
-    + _in("image io", "decode_and_crop_jpeg decode_image extract_jpeg_shape"),
+    + _in("image io", "decode_and_crop_jpeg decode_image extract_jpeg_shape is_jpeg"),
     "ops.images.distorted_boxes": """
         image.sample_distorted_bounding_box image.stateless_sample_distorted_bounding_box
     """,
@@ -35,6 +35,9 @@ EXPORTS: dict[str, str] = {
         random.experimental.create_rng_state random.experimental.get_global_generator
         random.experimental.set_global_generator
     """,
+    "ops.candidates": "random.all_candidate_sampler",
+    "ops.sampling.unigrams": "random.fixed_unigram_candidate_sampler",
+    "ops.sampling.truncated": "random.stateless_parameterized_truncated_normal",
     "ops.initializers": """
         constant_initializer ones_initializer random_normal_initializer random_uniform_initializer
         zeros_initializer

@@ -1,6 +1,5 @@
 """The ops and functions that decode JPEG, PNG, GIF and BMP files."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from keenflow.core.errors import InvalidArgumentError, invalid
 from keenflow.core.op import Op, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import indices
+from keenflow.ops import comparison, indices
 from keenflow.ops.images import pillow
 from keenflow.ops.images.arguments import attributes_of
 from keenflow.ops.images.colors import convert_image_dtype
+from keenflow.ops.strings.text import substr
 from keenflow.ops.windows.geometry import require_shape
 
 _JPEG_ATTRS = {
@@ -76,9 +76,10 @@ def _frames(
         frames = pillow.read_gif(data, every_frame)
     elif kind == "PNG":
         frames = pillow.read_png(data, channels, dtype is not dtypes.uint8)[None]
+    elif kind == "BMP":
+        frames = pillow.read_bmp(data, channels)[None]
     else:
-        read = pillow.read_bmp if kind == "BMP" else functools.partial(_jpeg, **jpeg)
-        frames = read(data, channels)[None]
+        frames = _jpeg(data, channels, **jpeg)[None]
     if dtype is dtypes.float32:
         return frames * np.float32(1 / np.iinfo(frames.dtype).max)
     return frames if frames.dtype == dtype._numpy else frames * np.uint16(256)
@@ -245,6 +246,12 @@ def decode_image(
     decoded = dtype if dtype in DecodeImage.types["dtype"] else dtypes.uint16
     attrs = {"channels": channels or 0, "expand_animations": bool(expand_animations)}
     return convert_image_dtype(DecodeImage(contents, dtype=decoded, **attrs), dtype)
+
+
+def is_jpeg(contents: Any, name: str | None = None) -> Tensor:
+    """Whether the bytes start as a JPEG file does."""
+    signature = pillow.SIGNATURES["JPEG"]
+    return comparison.equal(substr(contents, 0, len(signature)), signature)
 
 
 def extract_jpeg_shape(

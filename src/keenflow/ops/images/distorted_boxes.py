@@ -13,6 +13,7 @@ from keenflow.core.op import Effect, Op, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 from keenflow.ops import indices, random_ops
+from keenflow.ops.flags import as_single
 from keenflow.ops.images.arguments import attributes_of
 from keenflow.ops.random_streams import Source, reserve_blocks, run_seeded
 from keenflow.ops.results import named_results
@@ -20,8 +21,8 @@ from keenflow.ops.sampling.keys import SEED, stateless_op
 from keenflow.ops.windows.geometry import require_shape
 
 _ATTRS = {
-    "aspect_ratio_range": (0.75, 1.33),
-    "area_range": (0.05, 1.0),
+    "aspect_ratio_range": (0.75, as_single(1.33)),
+    "area_range": (as_single(0.05), 1.0),
     "max_attempts": 100,
     "use_image_if_no_bounding_boxes": False,
 }

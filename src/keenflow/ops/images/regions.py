@@ -65,19 +65,23 @@ def _grid(shape: Sequence[int], boxes: Array, box_ind: Array, size: Any, method:
     return _Grid(corners, down, across, in_rows & in_columns)
 
 
-def _corner_pixels(image: Array, grid: _Grid) -> list[Array]:
+def _pixels_at(image: Array, corners: list[Array]) -> list[Array]:
     pixels = image.reshape(-1, image.shape[3])
-    return [pixels.take(corner, 0).astype(np.float32, copy=False) for corner in grid.corners]
+    return [pixels.take(corner, 0).astype(np.float32, copy=False) for corner in corners]
 
 
 def _crop(
     image: Array, boxes: Array, box_ind: Array, size: Array, method: str, extrapolation_value: float
 ) -> Array:
     grid = _grid(image.shape, boxes, box_ind, checked_size(image, size), method)
-    a, b, c, d = _corner_pixels(image, grid)
-    top, bottom = (weights.between(*side, grid.across[..., None]) for side in ((a, b), (c, d)))
-    crops = weights.between(top, bottom, grid.down[..., None])
-    crops[~grid.inside] = extrapolation_value
+    image, channels = np.ascontiguousarray(image), image.shape[3]
+    crops = np.empty((*grid.inside.shape, channels), np.float32)
+    across = grid.across[..., None].repeat(channels, 3)
+    for part in weights.pieces(crops):
+        a, b, c, d = _pixels_at(image, [corner[part] for corner in grid.corners])
+        top, bottom = weights.between(a, b, across[part]), weights.between(c, d, across[part])
+        crops[part] = weights.between(top, bottom, grid.down[part, ..., None])
+    crops.reshape(-1, channels)[np.flatnonzero(~grid.inside)] = extrapolation_value
     return crops
 
 
@@ -101,7 +105,7 @@ def _by_image(
 def _by_boxes(grads: Array, image: Array, boxes: Array, box_ind: Array, method: str) -> Array:
     require_shape(grads.shape, (len(boxes), None, None, image.shape[3]), "gradient")
     grid = _grid(image.shape, boxes, box_ind, grads.shape[1:3], method)
-    a, b, c, d = ((x * grads).sum(3) * grid.inside for x in _corner_pixels(image, grid))
+    a, b, c, d = ((x * grads).sum(3) * grid.inside for x in _pixels_at(image, grid.corners))
     by_row = ((c - a) * (1 - grid.across) + (d - b) * grid.across).sum(2)
     by_column = ((b - a) * (1 - grid.down) + (d - c) * grid.down).sum(1)
     result = np.empty(boxes.shape, np.float32)

@@ -80,17 +80,22 @@ def _bilinear(images: Array, size: Array, **attrs: bool) -> Array:
     count, height, width, channels = images.shape
     above, below, down = weights.bilinear_pixels(height, rows, **attrs)
     left, right, across = weights.bilinear_pixels(width, columns, **attrs)
-    lines = images.reshape(count, height, width * channels)
-    if height > 2 * rows:
-        lines = lines.take(np.concatenate([above, below]), 1)
-        above, below = np.arange(2 * rows).reshape(2, rows)
-    ends = [
-        lines.take((side[:, None] * channels + np.arange(channels)).ravel(), 2, mode="wrap")
-        for side in (left, right)
-    ]
-    start, end = (x.astype(np.float32, copy=False) for x in ends)
-    lines = weights.between(start, end, across.repeat(channels))
-    result = weights.between(lines.take(above, 1), lines.take(below, 1), down[:, None])
+    lines = images.reshape(count * height, width * channels)
+    # The two input rows of each output row, counted through the whole batch.
+    sources = (np.stack([above, below])[:, None] + height * np.arange(count)[:, None]).reshape(
+        2, -1
+    )
+    down, across = np.tile(down, count)[:, None], across.repeat(channels)
+    sides = [(side[:, None] * channels + np.arange(channels)).ravel() for side in (left, right)]
+    result = np.empty((count * rows, columns * channels), np.float32)
+    for part in weights.pieces(result):
+        needed = np.unique(sources[:, part])
+        used = lines.take(needed, 0)
+        start, end = (used.take(x, 1, mode="wrap").astype(np.float32, copy=False) for x in sides)
+        resized = weights.between(start, end, across)
+        upper, lower = needed.searchsorted(sources[:, part])
+        resized.take(lower, 0, result[part], "wrap")
+        weights.between(resized.take(upper, 0), result[part], down[part])
     return result.reshape(count, rows, columns, channels)
 
 

@@ -41,8 +41,21 @@ def _select(
     """The chosen boxes and their scores. With `sigma`, an overlap lowers a score instead."""
     if most < 0 or sigma < 0:
         raise invalid(f"max_output_size, {most}, and soft_nms_sigma, {sigma}, cannot be negative")
-    left = np.flatnonzero(scores > least)
-    current, chosen, kept = scores[left], [], []
+    candidates = np.flatnonzero(scores > least)
+    if sigma == 0 and len(candidates) > 8 * int(most) > 0:
+        # No box affects a better one, so if the best few are enough, the rest need no look.
+        bar = np.partition(scores[candidates], -4 * int(most))[-4 * int(most)]
+        found = _greedy(overlap, scores, np.flatnonzero(scores >= bar), most, limit, least, sigma)
+        if len(found[0]) == most:
+            return found
+    return _greedy(overlap, scores, candidates, most, limit, least, sigma)
+
+
+def _greedy(
+    overlap: _Overlap, scores: Array, left: Array, most: Any, limit: Any, least: Any, sigma: Any
+) -> tuple[Array, Array]:
+    chosen: list[int] = []
+    current, kept = scores[left], []
     while left.size and len(chosen) < most:
         place = current.argmax()
         chosen.append(left[place])

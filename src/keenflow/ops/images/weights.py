@@ -15,6 +15,7 @@ from keenflow.ops import indices
 
 # TensorFlow's bicubic kernel reads its weights from a table with this many steps to a pixel.
 _TABLE_STEPS = 1024
+_PIECE = 1 << 15
 _kept = functools.lru_cache(32)
 
 
@@ -69,6 +70,12 @@ def neighbours(positions: Array, size: int) -> tuple[Array, Array, Array]:
     floor = np.floor(positions)
     before, after = (np.clip(x.astype(np.intp), 0, size - 1) for x in (floor, np.ceil(positions)))
     return before, after, positions - floor
+
+
+def pieces(result: Array) -> list[slice]:
+    """Runs of the first axis that are small enough to be worked on in the processor's cache."""
+    step = max(_PIECE * len(result) // max(result.size, 1), 1)
+    return [slice(start, start + step) for start in range(0, len(result), step)]
 
 
 def between(start: Array, end: Array, share: Array) -> Array:

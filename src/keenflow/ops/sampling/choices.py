@@ -12,7 +12,7 @@ from keenflow.core.op import Effect, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, indices, random_ops
-from keenflow.ops.random_streams import Source, reserve, reserve_blocks, run_seeded
+from keenflow.ops.random_streams import Source, entropy, reserve, reserve_blocks, run_seeded
 from keenflow.ops.sampling.keys import KEY, SEED, key_of, stateless_op
 from keenflow.ops.windows.geometry import with_rank
 
@@ -59,6 +59,8 @@ def _shuffled(source: Source, value: Array) -> Array:
 
 
 def _shuffle(value: Array, seed: int, seed2: int, stream: Any) -> Array:
+    if _swaps(value) and not (seed or seed2):
+        return value.take(entropy().permutation(len(value)), 0)
     blocks = -(-_swaps(value) // 4)
     return _shuffled(reserve_blocks((_shuffle, value.dtype), seed, seed2, stream, blocks), value)
 
@@ -111,8 +113,9 @@ def _classes(source: Source, logits: Array, num_samples: Array, output_dtype: DT
     if not classes:
         raise invalid("The logits must have at least one class")
     weights = logits.astype(np.float64)
-    weights[~np.isfinite(weights)] = -np.inf
-    weights -= np.maximum(weights.max(1, keepdims=True), np.finfo(np.float64).min)
+    if not logits.max() < np.inf:
+        weights[~np.isfinite(weights)] = -np.inf
+    weights -= weights.max(1, keepdims=True, initial=np.finfo(np.float64).min)
     totals = np.cumsum(np.exp(weights, weights), 1, out=weights)
     units = random_ops.SAMPLERS["uniform"](source, rows * count, dtypes.float64)[: rows * count]
     wanted = units.reshape(rows, count) * totals[:, -1:]
