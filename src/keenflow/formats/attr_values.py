@@ -58,6 +58,15 @@ def read_attr(name: str, kind: str, proto: Message) -> Any:
     raise errors.invalid(f"The attribute {name!r} is of kind {kind}, but holds the field {held}")
 
 
+def attr_as_python(proto: Message) -> Any:
+    """As `Operation.get_attr` gives it: a shape, a tensor or a function stays a message."""
+    held = proto.WhichOneof("value")
+    if held in ("list", None):
+        members = [(field.name, x) for field, xs in proto.list.ListFields() for x in xs]
+        return [read_dtype(x) if kind == "type" else x for kind, x in members]
+    return read_dtype(proto.type) if held == "type" else getattr(proto, held)
+
+
 def parse_attr(name: str, kind: str, data: bytes) -> Any:
     return read_attr(name, kind, messages.parse("AttrValue", data))
 

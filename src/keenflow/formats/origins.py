@@ -10,10 +10,9 @@ import numpy as np
 
 from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
-from keenflow.core.shapes import Shape
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import Tensor, wrap
-from keenflow.core.tensor_shape import TensorShape
+from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.formats.messages import Message
 from keenflow.formats.outlines import Outline
 from keenflow.formats.tensors import TensorReader
@@ -74,12 +73,13 @@ class Resources:
     """The variables and tables that nodes name. Each is made once, outside any trace.
 
     `overrides` has handlers that take the place of ops. `trainable` names the nodes whose
-    variables tapes watch.
+    variables tapes watch, and `by_node` has the variable of each node that has been read.
     """
 
     def __init__(self) -> None:
         self.trainable: set[str] = set()
         self.overrides: Mapping[str, Any] = {}
+        self.by_node: dict[str, Variable] = {}
         self._made: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -90,14 +90,11 @@ class Resources:
                     self._made[key] = make()
             return self._made[key]
 
-    @property
-    def variables(self) -> list[Variable]:
-        return [x for x in self._made.values() if isinstance(x, Variable)]
 
-
-def unset_variable(dtype: DType, shape: Shape, **settings: Any) -> Variable:
+def unset_variable(dtype: DType, shape: Any, **settings: Any) -> Variable:
     """A variable that has no value until it is assigned one."""
     element = np.array(b"" if dtype is dtypes.string else 0, dtype._numpy)
+    shape = as_shape(shape)
     stand_in = np.broadcast_to(element, [size or 0 for size in shape or ()])
     variable = Variable(wrap(stand_in, dtype), shape=TensorShape(shape), **settings)
     if variable._storage is not None:

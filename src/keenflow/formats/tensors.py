@@ -36,7 +36,8 @@ _FIELDS = {
 
 def read_dtype(number: int) -> DType:
     try:
-        return dtypes.as_dtype(number)
+        # A reference to a variable is read as its value.
+        return dtypes.as_dtype(number - messages.REFERENCE * (number > messages.REFERENCE))
     except TypeError:
         name = messages.ENUMS["DataType"].get(number)
         if not (number and name):

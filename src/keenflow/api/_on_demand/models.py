@@ -1,3 +1,24 @@
-"""Graphs, checkpoints and saved models."""
+"""Graphs, sessions and the loading of models."""
 
-EXPORTS: dict[str, str] = {}
+EXPORTS: dict[str, str] = {
+    "formats.messages": "compat.v1.GraphDef compat.v1.NodeDef compat.v1.AttrValue compat.v1.ConfigProto",
+    "formats.model_files": """
+        saved_model.contains_saved_model
+        compat.v1.saved_model.loader.maybe_saved_model_directory=contains_saved_model
+    """,
+    "formats.origins": "saved_model.trusted",
+    "saving.graphs.elements": "Operation",
+    "saving.graphs.graph": """
+        Graph compat.v1.disable_eager_execution compat.v1.get_default_graph
+        compat.v1.global_variables_initializer compat.v1.placeholder
+        compat.v1.placeholder_with_default compat.v1.reset_default_graph
+    """,
+    "saving.graphs.importing": "import_graph_def graph_util.import_graph_def",
+    "saving.graphs.pruning": "compat.v1.wrap_function",
+    "saving.graphs.sessions": "compat.v1.Session compat.v1.get_default_session",
+    "saving.loading.load": "saved_model.load saved_model.LoadOptions compat.v1.saved_model.load_v2=load",
+    "saving.loading.version1": """
+        compat.v1.saved_model.load=load_into_session
+        compat.v1.saved_model.loader.load=load_into_session
+    """,
+}

@@ -33,6 +33,7 @@ def variable_at(site: Site) -> Variable:
         ("variable", *site.resource_key()),
         lambda: unset_variable(dtype, shape, name=name, trainable=name in resources.trainable),
     )
+    resources.by_node[name] = variable
     return variable._accessed()
 
 

@@ -1,0 +1,1 @@
+"""`tf.compat.v1.saved_model.loader`."""

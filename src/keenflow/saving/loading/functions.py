@@ -1,0 +1,264 @@
+"""The functions of a loaded model. Each is read from its nodes when it is first needed."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from keenflow.core import nest
+from keenflow.core.state import switch_context
+from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.core.type_spec import TypeSpec
+from keenflow.function.compiling import Compiler
+from keenflow.function.concrete import GUARDS_KEPT, ConcreteFunction, refuse_specs
+from keenflow.function.locks import new_lock
+from keenflow.function.polymorphic import Function, _Options
+from keenflow.function.signature import OMITTED, Arguments, CallType, Signature, describe_call
+from keenflow.ops.variable import Variable
+
+# What a ConcreteFunction has once it is traced.
+_TRACED = frozenset(
+    {"_results", "_parameters", "_function", "_leaves_read", "_variables_read", "_captures_traced"}
+)
+
+
+class Parameters(NamedTuple):
+    """How a function may be called. `positional` may be given by name too."""
+
+    positional: Sequence[str] = ()
+    defaults: Mapping[str, Any] = {}
+    aliases: Mapping[str, str] = {}
+
+
+class SavedSignature(Signature):
+    """Arranges a call's arguments as those of one trace are. A name may be any text."""
+
+    def __init__(
+        self, name: str, parameters: Parameters, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        self.name = name
+        self._declared = parameters
+        keywords = tuple(sorted(kwargs))
+        self.saved = Arguments((*args, *[kwargs[key] for key in keywords]), keywords)
+        self._names = [*self._named(len(args)), *keywords]
+
+    def _named(self, count: int) -> list[str]:
+        positional = self._declared.positional
+        return [*positional[:count], *[f"args_{i}" for i in range(count - len(positional))]]
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:  # type: ignore[override]
+        return python_signature(self._declared, self._names)
+
+    def names(self, layout: Any) -> list[str]:
+        return self._names
+
+    def bind(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], omit: bool = False
+    ) -> Arguments:
+        """With `omit`, a Python value that is left out is the trace's, and not the default."""
+        defaults = self._declared.defaults
+        given = dict(zip(self._named(len(args)), args, strict=True))
+        for key, value in kwargs.items():
+            name = key if key in self._names else self._declared.aliases.get(key, key)
+            if name in given:
+                raise self.mismatch(f"it got two values for {name!r}")
+            given[name] = value
+        values = []
+        for name, saved in zip(self._names, self.saved.values, strict=True):
+            if name in given:
+                values.append(given.pop(name))
+            elif name in defaults and (not omit or _has_tensors(saved)):
+                values.append(defaults[name])
+            else:
+                values.append(OMITTED)
+        # An exporter may have left out what had its default value.
+        if extra := [x for x, value in given.items() if value is not defaults.get(x, OMITTED)]:
+            raise self.mismatch(f"it takes the arguments {self._names}, and not {extra}")
+        return Arguments(tuple(values), self.saved.keywords)
+
+    def conform(self, arguments: Arguments, wanted: CallType) -> list[Any]:
+        values = tuple(map(_like, self.saved.values, arguments.values))
+        return super().conform(arguments._replace(values=values), wanted)
+
+
+def _has_tensors(structure: Any) -> bool:
+    return any(isinstance(x, TypeSpec | Variable) for x in nest.flatten(structure))
+
+
+def _like(saved: Any, value: Any) -> Any:
+    """The value in the saved containers, since the classes of named tuples are not saved."""
+    if isinstance(saved, Mapping) and isinstance(value, Mapping) and saved.keys() == value.keys():
+        return {key: _like(saved[key], value[key]) for key in saved}
+    sequences = list | tuple
+    if isinstance(saved, sequences) and isinstance(value, sequences) and len(saved) == len(value):
+        return nest.rebuild(saved, list(map(_like, saved, value)))
+    return value
+
+
+def python_signature(parameters: Parameters, others: Sequence[str] = ()) -> inspect.Signature:
+    """For `inspect`, and for saving the function again."""
+    kind, defaults = inspect.Parameter, parameters.defaults
+    keywords = [x for x in dict.fromkeys([*others, *defaults]) if x not in parameters.positional]
+    try:
+        return inspect.Signature(
+            [
+                kind(name, way, default=defaults.get(name, kind.empty))
+                for names, way in [
+                    (parameters.positional, kind.POSITIONAL_OR_KEYWORD),
+                    (keywords, kind.KEYWORD_ONLY),
+                ]
+                for name in names
+            ]
+        )
+    except ValueError:
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+class LoadedFunction(ConcreteFunction):
+    """`body` takes the flat tensors of the arguments, and gives the structured results.
+
+    `outputs` and `variables` describe it without a trace, which may need ops that are absent.
+    """
+
+    def __init__(
+        self,
+        signature: SavedSignature,
+        body: Callable[[list[Tensor]], Any],
+        outputs: Callable[[], Any] | None = None,
+        variables: Sequence[Variable] | None = None,
+        jit_compile: bool | None = None,
+    ) -> None:
+        self._signature = signature
+        self._structured_inputs = signature.saved.split()
+        self._call_type, self._leaves = describe_call(signature.saved)
+        self._guards = ()
+        self._calls = 0
+        self._body = body
+        self._outputs = outputs
+        self._variables = variables
+        self._compiler = Compiler(jit_compile)
+        self._lock = new_lock()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _TRACED:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        with self._lock, switch_context(None):
+            if name not in vars(self):
+                signature = self._signature
+                described = signature.saved, self._call_type, self._leaves
+                traced = ConcreteFunction(
+                    self._run_body, signature, *described, self._compiler, lambda: None
+                )
+                vars(self).update({key: vars(traced)[key] for key in _TRACED})
+        return vars(self)[name]
+
+    def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
+        leaves = nest.flatten((args, kwargs), expand_composites=True)
+        return self._body([_as_input(x) for x in leaves if isinstance(x, TensorLike)])
+
+    @property
+    def structured_outputs(self) -> Any:
+        return super().structured_outputs if self._outputs is None else self._outputs()
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return super().variables if self._variables is None else tuple(self._variables)
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.name}({', '.join(self._signature.names(None))})>"
+
+
+def _as_input(x: Any) -> Tensor:
+    return x._accessed().handle if isinstance(x, Variable) else x  # type: ignore[no-any-return]
+
+
+class RestoredFunction(Function):
+    """A `tf.function` without its Python code: it has only the traces that were saved."""
+
+    def __init__(
+        self,
+        name: str,
+        parameters: Parameters,
+        traces: Sequence[Callable[[], LoadedFunction]],
+        input_signature: Callable[[], Any],
+    ) -> None:
+        def restored(*args: Any, **kwargs: Any) -> Any:
+            trace, leaves = _matching(name, [trace() for trace in traces], args, kwargs)
+            return trace._call(leaves)
+
+        restored.__name__ = name
+        restored.__signature__ = python_signature(parameters)  # type: ignore[attr-defined]
+        super().__init__(restored, _Options(None, None, False, autograph=False))
+        self._traces = traces
+        self._input_signature = input_signature
+
+    @property
+    def concrete_functions(self) -> list[LoadedFunction]:
+        return [trace() for trace in self._traces]
+
+    @property
+    def input_signature(self) -> Sequence[Any] | None:
+        return self._input_signature()  # type: ignore[no-any-return]
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        if not args and not kwargs:
+            args = tuple(self.input_signature or ())
+        return self._matching(args, kwargs)[0]
+
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        return "\n\n".join(x.pretty_printed_signature(verbose) for x in self.concrete_functions)
+
+    def _matching(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            return _matching(self._signature.name, self.concrete_functions, args, kwargs)
+        except ValueError as error:
+            if self.input_signature is None:
+                raise
+            raise TypeError(str(error)) from None
+
+    def _call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        trace, leaves = self._matching(args, kwargs)
+        refuse_specs(self._signature, leaves)
+        result = trace._call(leaves)
+        if guard := trace._make_guard(args, kwargs):
+            self._cache.guards = (guard, *self._cache.guards)[:GUARDS_KEPT]
+        return result
+
+
+def _matching(
+    name: str, traces: Sequence[LoadedFunction], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> tuple[LoadedFunction, list[Any]]:
+    """The first trace that takes the arguments as they are, or else after a conversion."""
+    fitting, reasons = [], []
+    for trace in traces:
+        try:
+            arguments = trace._signature.bind(args, kwargs)
+            leaves = trace._signature.conform(arguments, trace._call_type)
+        except TypeError as error:
+            reasons.append(f"\n  {str(error).partition('failed: ')[2]}")
+            continue
+        given = set(map(id, nest.flatten(arguments.values, expand_composites=True)))
+        if given.issuperset(map(id, leaves)):
+            return trace, leaves
+        fitting.append((trace, leaves))
+    if not fitting:
+        raise ValueError(
+            f"Could not find matching concrete function to call loaded from the SavedModel. {name} "
+            f"was saved with {len(traces)} traces.{''.join(reasons)}"
+        )
+    return fitting[0]
+
+
+def packed(structure: Any, outputs: Sequence[Any]) -> Any:
+    """The structure with the outputs in place of its specs. What is None stays so."""
+    leaves = nest.flatten(structure, expand_composites=True)
+    if sum(x is not None for x in leaves) > len(outputs):
+        raise ValueError(f"The function has {len(outputs)} outputs, too few for {structure}")
+    rest = iter(outputs)
+    flat = [None if x is None else next(rest) for x in leaves]
+    return nest.pack_sequence_as(structure, flat, expand_composites=True)

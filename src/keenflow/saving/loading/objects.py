@@ -1,0 +1,271 @@
+"""Rebuilds the objects of a version 2 SavedModel."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from keenflow.core import errors, nest
+from keenflow.core.tensor import Tensor, wrap
+from keenflow.core.tensor_shape import TensorShape
+from keenflow.core.tensor_spec import TensorSpec
+from keenflow.core.trackable import TrackableResource
+from keenflow.formats import files
+from keenflow.formats.function_reader import Reader
+from keenflow.formats.graph_reader import listing_absent
+from keenflow.formats.messages import Message
+from keenflow.formats.model_files import ModelFiles
+from keenflow.formats.object_graphs import Attribute, read_object_graph
+from keenflow.formats.origins import Resources, unset_variable
+from keenflow.formats.structures import read_structure
+from keenflow.formats.tensors import read_dtype, read_shape
+from keenflow.ops.assets import Asset
+from keenflow.ops.variable import Variable
+from keenflow.saving.containers import DictWrapper, ListWrapper
+from keenflow.saving.loading.functions import (
+    LoadedFunction,
+    Parameters,
+    RestoredFunction,
+    SavedSignature,
+    packed,
+)
+from keenflow.saving.tracking import AutoTrackable
+
+_LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
+# A list's untracked items are not saved, and come back as None. A file may state any index.
+_LONGEST_LIST = 1_000_000
+_JIT_COMPILE = {1: True}
+
+
+class LoadedObject(AutoTrackable):
+    """It has the variables, functions and other objects of the one that was saved."""
+
+
+class LoadedCallable(LoadedObject):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return vars(self)["__call__"](*args, **kwargs)
+
+
+class LoadedResource(LoadedObject, TrackableResource):
+    """A table, or another resource that the model's own functions create and fill."""
+
+
+class Loader:
+    """The functions keep it, and so all that they capture, alive."""
+
+    def __init__(self, model: ModelFiles) -> None:
+        self._model = model
+        self._saved: Sequence[Message] = model.meta.object_graph_def.nodes
+        self._concrete = model.meta.object_graph_def.concrete_functions
+        self._resources = Resources()
+        self._attributes = self._checkpointed()
+        self._traces: dict[str, LoadedFunction] = {}
+        # Why a resource is not there. Only the functions that capture it fail.
+        self._failures: dict[int, errors.OpError] = {}
+        self._objects = [self._create(place, x) for place, x in enumerate(self._saved)]
+        for place, saved in enumerate(self._saved):
+            self._adopt(place, {x.local_name: self._objects[x.node_id] for x in saved.children})
+        for place, saved in enumerate(self._saved):
+            try:
+                self._fill(place, saved)
+            except (errors.NotFoundError, errors.UnimplementedError) as error:
+                if "that are absent" not in error.message and "not built" not in error.message:
+                    raise
+                self._failures[place] = error
+        self.root = self._objects[0]
+
+    def _checkpointed(self) -> dict[int, Sequence[Attribute]]:
+        """Each object's values in the checkpoint, whose own graph has the same names on edges."""
+        if not any(x.HasField("variable") or x.saveable_objects for x in self._saved):
+            return {}
+        stored = read_object_graph(self._model.checkpoint)
+        if stored is None:
+            raise files.damaged(self._model.prefix, "it has no object graph")
+        twins, pending = {0: 0}, [0]
+        while pending:
+            place = pending.pop()
+            saved, twin = self._saved[place], stored[twins[place]]
+            pairs = [(x.node_id, twin.children.get(x.local_name)) for x in saved.children]
+            slots = [x.slot_variable_node_id for x in saved.slot_variables]
+            for child, other in [*pairs, *zip(slots, twin.slots, strict=False)]:
+                if other is not None and child not in twins:
+                    twins[child] = other
+                    pending.append(child)
+        return {place: stored[twin].attributes for place, twin in twins.items()}
+
+    def _create(self, place: int, saved: Message) -> Any:
+        kind = saved.WhichOneof("kind")
+        if kind == "variable":
+            return self._variable(saved.variable, self._attributes.get(place, ()))
+        if kind == "asset":
+            return Asset(self._model.assets[saved.asset.asset_file_def_index][1])
+        if kind == "constant":
+            return self._constant(saved.constant.operation)
+        if kind == "resource":
+            return LoadedResource()
+        if kind == "function":
+            return self._function(saved.function)
+        if kind == "bare_concrete_function":
+            # It lists the variables that it captures, so it is made after them.
+            return functools.partial(self._bare, saved.bare_concrete_function)
+        identifier = saved.user_object.identifier
+        if identifier in _LISTS:
+            return ListWrapper([])
+        if identifier in ("trackable_dict_wrapper", "signature_map"):
+            return DictWrapper({})
+        is_callable = any(child.local_name == "__call__" for child in saved.children)
+        return LoadedCallable() if is_callable else LoadedObject()
+
+    def _variable(self, saved: Message, attributes: Sequence[Attribute]) -> Variable:
+        dtype, shape = read_dtype(saved.dtype), read_shape(saved.shape)
+        settings = {
+            "name": saved.name or None,
+            "trainable": saved.trainable,
+            "synchronization": saved.synchronization,
+            "aggregation": saved.aggregation,
+        }
+        if not attributes:
+            return unset_variable(dtype, shape, **settings)
+        value = self._model.stored(attributes[0].checkpoint_key)
+        return Variable(value, dtype=dtype, shape=TensorShape(shape), **settings)
+
+    def _constant(self, operation: str) -> Tensor:
+        return wrap(*self._model.origin.tensors.read(self._nodes[operation].attr["value"].tensor))
+
+    @functools.cached_property
+    def _nodes(self) -> dict[str, Message]:
+        return {node.name: node for node in self._model.meta.graph_def.node}
+
+    def _adopt(self, place: int, children: dict[str, Any]) -> None:
+        parent = self._objects[place]
+        children = {name: self._finished(child) for name, child in children.items()}
+        if isinstance(parent, ListWrapper):
+            items = {int(name): child for name, child in children.items() if name.isdecimal()}
+            if max(items, default=0) > _LONGEST_LIST:
+                raise ValueError(f"a list has the index {max(items)}")
+            parent.extend(map(items.get, range(max(items, default=-1) + 1)))
+        elif isinstance(parent, DictWrapper):
+            parent.update(children)
+        elif isinstance(parent, LoadedObject):
+            for name, child in children.items():
+                setattr(parent, name, child)
+
+    def _finished(self, made: Any) -> Any:
+        return made() if type(made) is functools.partial else made
+
+    def _fill(self, place: int, saved: Message) -> None:
+        """Makes a resource, and restores what is neither a variable nor part of one."""
+        made = self._objects[place]
+        if isinstance(made, LoadedResource):
+            self._handle(place)
+        if isinstance(made, Variable):
+            return
+        for attribute in self._attributes.get(place, ()):
+            hooks = saved.saveable_objects
+            name = attribute.name if attribute.name in hooks else ""
+            if name in hooks:
+                self._restore(hooks[name], attribute, name)
+
+    def _restore(self, hooks: Message, attribute: Attribute, name: str) -> None:
+        """The saved function takes tensors by the ends of their keys, or all of them in a list."""
+        function = self._objects[hooks.restore_function]
+        for trace in function.concrete_functions[:1]:
+            (wanted,), _ = trace.structured_input_signature
+            key, stored = attribute.checkpoint_key, self._model.checkpoint.tensors
+            if isinstance(wanted, dict):
+                stem = key.removesuffix(attribute.name) if not name else key
+                values: Any = {x: key + x if key + x in stored else stem + x for x in wanted}
+            else:
+                values = sorted(x for x in stored if x.startswith(key))
+            trace(nest.map_structure(self._model.stored, values))
+
+    def _handle(self, place: int) -> Tensor:
+        made = self._objects[place]
+        if place in self._failures:
+            raise self._failures[place]
+        if "_resource_handle" not in vars(made):
+            # A trace may be the first to ask, and `_initialize` captures the handle in its turn.
+            self._resources.once(("create", place), lambda: made.resource_handle)
+            self._resources.once(("fill", place), made._initialize)
+        return made.resource_handle  # type: ignore[no-any-return]
+
+    def _captured(self, place: int) -> Tensor:
+        made = self._objects[place]
+        if isinstance(made, LoadedResource):
+            return self._handle(place)
+        if isinstance(made, Variable):
+            return made._accessed().handle
+        if isinstance(made, Asset | Tensor):
+            return made._as_tensor()
+        raise errors.UnimplementedError(
+            None, None, f"Loading a function that captures a {type(made).__name__} is not built"
+        )
+
+    def _function(self, saved: Message) -> RestoredFunction:
+        spec, names = saved.function_spec, list(saved.concrete_functions)
+        parameters = _parameters(spec)
+        traces = [functools.partial(self._trace, x, parameters, spec.jit_compile) for x in names]
+        title = _python_name(names[0]) if names else "function"
+        input_signature = functools.partial(read_structure, spec.input_signature)
+        return RestoredFunction(title, parameters, traces, input_signature)
+
+    def _bare(self, saved: Message) -> LoadedFunction:
+        """Besides its Python parameters, it takes its flat tensors, under names of their own."""
+        name, flat = saved.concrete_function_name, list(saved.argument_keywords)
+        parameters = _parameters(saved.function_spec)
+        args, kwargs = read_structure(self._concrete[name].canonicalized_input_signature)
+        names = [*parameters.positional[: len(args)], *flat[len(parameters.positional) : len(args)]]
+        names += sorted(kwargs)
+        values = [*args, *map(kwargs.get, sorted(kwargs))]
+        if len(flat) == len(names) and all(isinstance(x, TensorSpec) for x in values):
+            count = max(len(args), saved.allowed_positional_arguments)
+            parameters = Parameters(names[:count], parameters.defaults, dict(zip(flat, names, strict=True)))
+        return self._trace(name, parameters, saved.function_spec.jit_compile)
+
+    def _trace(self, name: str, parameters: Parameters, jit_compile: int) -> LoadedFunction:
+        if name not in self._traces:
+            saved = self._concrete[name]
+            inputs = read_structure(saved.canonicalized_input_signature)
+            outputs = functools.partial(read_structure, saved.output_signature)
+            captured = {place: self._objects[place] for place in saved.bound_inputs}
+            self._traces[name] = LoadedFunction(
+                SavedSignature(_python_name(name), parameters, *inputs),
+                functools.partial(self._read, name, saved.bound_inputs, outputs),
+                outputs,
+                [x for x in captured.values() if isinstance(x, Variable)],
+                _JIT_COMPILE.get(jit_compile),
+            )
+        return self._traces[name]
+
+    def _read(
+        self, name: str, bound: Sequence[int], outputs: Callable[[], Any], inputs: list[Tensor]
+    ) -> Any:
+        origin = self._model.origin
+        outline = origin.find(name)
+        if outline is None:
+            raise files.damaged(self._model.path, f"it lacks the function {name!r}")
+        with listing_absent(f"The function {_python_name(name)!r}", outline.nodes, origin):
+            inputs = [*inputs, *map(self._captured, bound)]
+            return packed(outputs(), Reader(self._resources).function(outline, origin, inputs))
+
+
+def _python_name(name: str) -> str:
+    return re.sub(r"^__inference_|_[0-9]+$", "", name)
+
+
+def _parameters(function_spec: Message) -> Parameters:
+    spec = read_structure(function_spec.fullargspec)
+    if spec is None:
+        return Parameters()
+    names, defaults = list(spec.args or ()), spec.defaults or ()
+    by_name = dict(zip(reversed(names), reversed(defaults), strict=False))
+    return Parameters(names[function_spec.is_method :], by_name | (spec.kwonlydefaults or {}))
+
+
+def load_objects(model: ModelFiles) -> Any:
+    root = Loader(model).root
+    if isinstance(root, LoadedObject):
+        vars(root)["signatures"] = MappingProxyType(dict(getattr(root, "signatures", {})))
+        root._delete_tracking("signatures")
+    return root
