@@ -29,8 +29,8 @@ def test_both_forms_of_import():
 
 @pytest.mark.parametrize("path", [path for path in PATHS if path not in LAYERS])
 def test_a_missing_name_is_said_not_to_be_built(path):
-    with pytest.raises(AttributeError, match=rf"tf{path}\.conv2d, keenflow has not built it"):
-        importlib.import_module("keenflow" + path).conv2d  # noqa: B018
+    with pytest.raises(AttributeError, match=rf"tf{path}\.conv9d, keenflow has not built it"):
+        importlib.import_module("keenflow" + path).conv9d  # noqa: B018
 
 
 @pytest.mark.parametrize("path", PATHS)

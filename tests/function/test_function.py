@@ -230,9 +230,9 @@ def test_branching_on_a_tensor_names_autograph():
         tf.function(lambda x: 1 if x > 0 else 2, autograph=False)(tf.constant(1))
 
 
-def test_unbuilt_option_is_refused():
-    with pytest.raises(NotImplementedError, match="experimental_implements"):
-        tf.function(abs, experimental_implements="name")
+def test_an_attribute_that_could_change_the_result_is_refused():
+    with pytest.raises(ValueError, match="_disable_acd"):
+        tf.function(abs, experimental_attributes={"_disable_acd": True})
 
 
 def test_threads_share_one_trace_and_lose_no_update():

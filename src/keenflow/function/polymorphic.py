@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import sys
 import threading
 import weakref
@@ -322,6 +323,10 @@ class BoundFunction:
     @property
     def input_signature(self) -> Sequence[Any] | None:
         return self._function.input_signature
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.python_function)
 
     @property
     def __name__(self) -> str:

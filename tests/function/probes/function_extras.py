@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import re
 
 from tests.probing import attempt
@@ -25,6 +26,16 @@ def a_method_is_a_function(tf):
 
     model = Model()
     return isinstance(model.forward, type(Model.forward)), copy.copy(model.forward)()
+
+
+def a_method_has_its_python_signature(tf):
+    class Model:
+        @tf.function
+        def forward(self, x, training=False):
+            return x
+
+    model = Model()
+    return str(inspect.signature(model.forward))
 
 
 def hints_change_nothing(tf):

@@ -7,6 +7,7 @@ EXPORTS: dict[str, str] = {
         config.experimental.get_virtual_device_configuration=get_logical_device_configuration
         config.experimental.set_virtual_device_configuration=set_logical_device_configuration
     """,
+    "api._moving_average": "train.ExponentialMovingAverage",
     "api._settings": """
         config.get_visible_devices config.set_visible_devices
         config.experimental.get_visible_devices config.experimental.set_visible_devices
