@@ -17,7 +17,7 @@ from keenflow.api import _on_demand
 _PACKAGE = "keenflow"
 _API = f"{_PACKAGE}.api"
 # Public namespaces that are layers of their own, and so already have the right name.
-_LAYERS = ("autodiff", "distribute", "runtime")
+_LAYERS = ("autodiff", "data", "distribute", "runtime")
 
 
 def publish(package: ModuleType) -> None:
