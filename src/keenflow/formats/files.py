@@ -66,10 +66,14 @@ def read(path: str) -> bytes:
         os.close(descriptor)
 
 
+def name_beside(path: str) -> str:
+    return f"{path}.tmp-{os.urandom(6).hex()}"
+
+
 @contextmanager
 def temporary(path: str) -> Iterator[str]:
-    """An unused name beside `path`. Whatever still has that name afterwards is removed."""
-    name = f"{path}.tmp-{os.urandom(6).hex()}"
+    """An unused name beside `path`. A file that still has that name afterwards is removed."""
+    name = name_beside(path)
     try:
         yield name
     finally:

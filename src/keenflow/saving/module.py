@@ -7,7 +7,9 @@ from typing import Any
 
 from keenflow.core import nest
 from keenflow.core.naming import name_scope
+from keenflow.core.trackable import BOOKKEEPING
 from keenflow.ops.variable import Variable
+from keenflow.saving.tracking import AutoTrackable
 
 _VALID_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
@@ -15,10 +17,10 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
 Path = tuple[Any, ...]
 
 
-class Module:
+class Module(AutoTrackable):
     """Subclass it, and keep variables and other modules in attributes, nested or not."""
 
-    _TF_MODULE_IGNORED_PROPERTIES: frozenset[str] = frozenset()
+    _TF_MODULE_IGNORED_PROPERTIES: frozenset[str] = BOOKKEEPING
 
     def __init__(self, name: str | None = None) -> None:
         if name is None:
@@ -89,7 +91,7 @@ class Module:
         def visit(module: Module, prefix: Path, above: frozenset[int]) -> Iterator[Any]:
             inner = []
             for name in sorted(vars(module), key=attribute_traversal_key):
-                if name in self._TF_MODULE_IGNORED_PROPERTIES:
+                if name in self._TF_MODULE_IGNORED_PROPERTIES or name in BOOKKEEPING:
                     continue
                 for path, leaf in _leaves(vars(module)[name], (*prefix, name), expand_composites):
                     if not with_path and id(leaf) in seen:
@@ -106,15 +108,17 @@ class Module:
 
 
 def _leaves(value: Any, path: Path, expand_composites: bool) -> Iterator[tuple[Path, Any]]:
-    keys: Iterable[Any]
+    keys: Iterable[Any] | None
     if expand_composites and isinstance(value, nest.Composite):
         value = list(value._components())
     if not nest.is_nested(value):
         yield path, value
         return
     try:
-        keys = nest.sorted_keys(value) if isinstance(value, Mapping) else range(len(value))
+        keys = nest.sorted_keys(value) if isinstance(value, Mapping) else None
     except TypeError as error:
         raise ValueError(f"Cannot search the attribute {path[0]!r} of a module: {error}") from None
-    for key, child in zip(getattr(value, "_fields", keys), nest.children(value), strict=True):
+    children = nest.children(value)
+    keys = keys or getattr(value, "_fields", None) or nest.attrs_fields(type(value))
+    for key, child in zip(keys or range(len(children)), children, strict=True):
         yield from _leaves(child, (*path, key), expand_composites)

@@ -19,10 +19,24 @@ from keenflow.api._on_demand import (
     nn,
     random,
     runtime,
+    saving,
     strings,
 )
 
-_FAMILIES = (arrays, control, data, linalg, math, models, modules, nn, random, runtime, strings)
+_FAMILIES = (
+    arrays,
+    control,
+    data,
+    linalg,
+    math,
+    models,
+    modules,
+    nn,
+    random,
+    runtime,
+    saving,
+    strings,
+)
 
 # For each namespace, such as `keenflow.math`: its names, with the module and member behind each.
 NAMES: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)

@@ -52,7 +52,8 @@ def write_bundle(prefix: str, tensors: Iterable[tuple[str, Array, DType]]) -> No
 def remove_bundle(prefix: str) -> None:
     """The index goes first, so that what is left never looks like a checkpoint."""
     with files.reporting("remove", prefix):
-        _remove([f"{prefix}.index", *_matching(prefix, _SHARDS)])
+        left_by_kills = _matching(prefix, ".tmp-*")
+        _remove([f"{prefix}.index", *_matching(prefix, _SHARDS), *left_by_kills])
 
 
 def link_or_copy(source: str, target: str) -> None:

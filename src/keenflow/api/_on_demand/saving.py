@@ -1,0 +1,20 @@
+"""Checkpoints, and the saving of models."""
+
+EXPORTS: dict[str, str] = {
+    "core.trackable": """
+        __internal__.tracking.Trackable
+    """,
+    "ops.assets": "saved_model.Asset",
+    "saving.checkpoint": "train.Checkpoint train.CheckpointOptions",
+    "saving.checkpoint_files": """
+        train.checkpoints_iterator train.get_checkpoint_state train.latest_checkpoint
+        train.list_variables train.load_checkpoint train.load_variable
+    """,
+    "saving.containers": "__internal__.tracking.wrap",
+    "saving.export": "saved_model.save saved_model.SaveOptions",
+    "saving.manager": "train.CheckpointManager",
+    "saving.tracking": """
+        __internal__.tracking.AutoTrackable __internal__.tracking.no_automatic_dependency_tracking
+        __internal__.tracking.sticky_attribute_assignment
+    """,
+}
