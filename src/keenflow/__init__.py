@@ -39,6 +39,7 @@ from keenflow.core.tensor_shape import TensorShape
 from keenflow.core.tensor_spec import TensorSpec, type_spec_from_value
 from keenflow.core.type_spec import TypeSpec
 from keenflow.core.version import VERSION as __version__
+from keenflow.function import single_ops as _single_ops  # noqa: F401 (it compiles large eager ops)
 from keenflow.function.modes import executing_eagerly, init_scope
 from keenflow.function.polymorphic import function
 from keenflow.ops import operators as _operators  # noqa: F401 (it gives tensors their operators)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import conversions, dtypes
+from keenflow.core import conversions, dtypes, offload
 from keenflow.core.composite_tensors import CompositeTensor, NotDense
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, NUMBERS, DType
 from keenflow.core.state import quiet_numpy
@@ -82,7 +82,7 @@ def to_tensor(value: Any, dtype: DType | None = None, hint: DType | None = None)
     elif kind is np.ndarray:
         own = _OWN_DTYPE.get(value.dtype)
         if own is not None and (dtype or hint or own) is own:
-            return literal(value.copy(), own)
+            return literal(offload.notice(value).copy(), own)
     elif kind is bool:
         if (dtype or hint or dtypes.bool) is dtypes.bool:
             return literal(np.array(value), dtypes.bool)
@@ -114,7 +114,7 @@ def _convert(value: Any, dtype: DType | None, only_a_hint: bool) -> Tensor:
         if (custom := conversions.converted(value, dtype, only_a_hint)) is not None:
             return custom
         if hasattr(value, "__array__") and not isinstance(value, type):
-            return _from_array(np.asarray(value), dtype)
+            return _from_array(offload.notice(np.asarray(value)), dtype)
         if isinstance(value, TensorShape):
             if not value.is_fully_defined():
                 raise ValueError(f"Cannot convert the partly known shape {value} to a tensor")
@@ -129,6 +129,7 @@ def _convert(value: Any, dtype: DType | None, only_a_hint: bool) -> Tensor:
     if 0 in shape:
         return _from_array(np.empty(shape, np.float32), dtype)
     array, dtype = _from_elements(value, elements, types, dtype, only_a_hint)
+    offload.notice(array)
     return literal(array if array.shape == shape else array.reshape(shape), dtype)
 
 

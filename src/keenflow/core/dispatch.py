@@ -1,9 +1,9 @@
 """The general path of every op: to the thread's context, then past the tapes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from keenflow.core import dtypes, errors, placement, schema
+from keenflow.core import dtypes, errors, offload, placement, schema
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.kernels import name_op, run_kernel
@@ -13,6 +13,9 @@ from keenflow.core.tensor import EagerTensor, Tensor, TensorLike, wrap
 if TYPE_CHECKING:
     from keenflow.core.op import Op
 
+# Each is shown the outputs of every op off the plain path, and may raise or add ops of its own.
+output_checks: list[Callable[["Op", Sequence[Tensor]], None]] = []
+
 
 def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Tensor]:
     """Sends an op to the thread's context. `inputs` is flat, and `attrs` is complete."""
@@ -21,10 +24,10 @@ def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Seq
     state = local.state
     if state.plain:
         outputs = _execute_on_host(op, inputs, attrs)
-    elif state.context is None:
-        outputs = placement.execute(op, inputs, attrs)
     else:
-        outputs = state.context.execute(op, inputs, attrs)
+        outputs = (state.context or placement).execute(op, inputs, attrs)
+        for check in output_checks:
+            check(op, outputs)
     if state.watcher is not None:
         for tensor in inputs:
             if tensor._node is not None:
@@ -43,8 +46,14 @@ def _execute_on_host(op: "Op", inputs: Sequence[Any], attrs: Mapping[str, Any]) 
     except errors.OpError as error:
         raise name_op(error, op) from None
     arrays = [tensor._value for tensor in inputs]
-    results = run_kernel(op, arrays, attrs, input_dtypes, output_dtypes)
-    return list(map(wrap, results, output_dtypes))
+    results = None
+    for array in arrays:
+        if array.size >= offload.LARGE:
+            results = offload.results(op, arrays, attrs)
+            break
+    if results is None:
+        results = run_kernel(op, arrays, attrs, input_dtypes, output_dtypes)
+    return list(map(wrap, map(offload.notice, results), output_dtypes))
 
 
 def convert_inputs(op: "Op", arguments: Sequence[Any]) -> Sequence[Tensor]:

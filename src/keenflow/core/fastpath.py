@@ -10,10 +10,11 @@ from typing import Any, Protocol
 
 from numpy import asarray, ndarray
 
-from keenflow.core import dtypes, errors
+from keenflow.core import dtypes, errors, offload
 from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
+from keenflow.core.offload import LARGE
 from keenflow.core.op import Op
 from keenflow.core.state import local
 from keenflow.core.tensor import EagerTensor, Tensor, TensorLike
@@ -53,6 +54,7 @@ def unary(op: Op, *constants: Any, **given: Any) -> Unary:
     """`op` as a function of its first input. `constants` are the other inputs, eager tensors."""
     attrs = op.complete(given)
     kernel = _bind(op, constants, attrs)
+    large = offload.for_large(op, attrs, kernel, [constant._value for constant in constants])
     result_dtypes: dict[DType, DType] = {}
 
     def call(x: Any, name: str | None = None) -> Any:
@@ -61,7 +63,10 @@ def unary(op: Op, *constants: Any, **given: Any) -> Unary:
             out = EagerTensor()
             try:
                 out._dtype = result_dtypes[x._dtype]
-                out._value = value = state.run(kernel, x._value)
+                if offload.is_watching and x._value.size >= LARGE:
+                    out._value = value = state.run(large, x._value)
+                else:
+                    out._value = value = state.run(kernel, x._value)
             except Exception:
                 pass
             else:
@@ -93,6 +98,7 @@ def binary(
     run = general or op
     attrs = op.complete(given)
     kernel = _bind(op, (), attrs)
+    large = offload.for_large(op, attrs, kernel)
     result_dtypes: dict[DType, DType] = {}
 
     def call(x: Any, y: Any, name: str | None = None) -> Any:
@@ -116,7 +122,10 @@ def binary(
             out = EagerTensor()
             try:
                 out._dtype = result_dtypes[x._dtype]
-                out._value = value = state.run(kernel, x._value, y._value)
+                if offload.is_watching and (x._value.size >= LARGE or y._value.size >= LARGE):
+                    out._value = value = state.run(large, x._value, y._value)
+                else:
+                    out._value = value = state.run(kernel, x._value, y._value)
             except Exception:
                 pass
             else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import dtypes, errors, fastpath, shapes
+from keenflow.core import dtypes, errors, fastpath, offload, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import FLOATS, NUMBERS, PLAIN, REALS
 from keenflow.core.lowering import Builder, Term
@@ -182,6 +182,7 @@ def _select(condition: Any, x: Any, y: Any) -> Any:
         and state.plain
         and condition._dtype is dtypes.bool
         and x._dtype is y._dtype is not dtypes.resource
+        and not (offload.is_watching and condition._value.size >= offload.LARGE)
     ):
         try:
             out = wrap(state.run(np.where, condition._value, x._value, y._value), x._dtype)

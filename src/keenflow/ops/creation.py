@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import dtypes, fastpath, shapes
+from keenflow.core import dtypes, fastpath, offload, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
@@ -239,7 +239,7 @@ def _repeated(number: int, sizes: Any, dtype: Any, layout: Any) -> Tensor:
             pass
         else:
             value[...] = element._value
-            return wrap(value, dtype)
+            return wrap(offload.notice(value), dtype)
     return Fill(indices.as_tensor(sizes), element)
 
 

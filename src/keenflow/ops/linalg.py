@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keenflow.core import dtypes, errors, fastpath, shapes
+from keenflow.core import dtypes, errors, fastpath, offload, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, DType
 from keenflow.core.lowering import Builder, Term
@@ -214,6 +214,8 @@ def matmul(
     if type(a) is EagerTensor and type(b) is EagerTensor and state.plain:
         dtype, x, y = a._dtype, a._value, b._value
         if dtype is b._dtype and dtype in _DIRECT and x.ndim == 2 and y.ndim == 2 and len(y) > 1:
+            if offload.is_watching and (x.size >= offload.LARGE or y.size >= offload.LARGE):
+                return _MATRICES[False, False](a, b)
             out = EagerTensor()
             try:
                 out._value = state.run(_array_dot, x, y)

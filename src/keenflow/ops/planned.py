@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numpy import asarray, ndarray
 
-from keenflow.core import dtypes
+from keenflow.core import dtypes, offload
 from keenflow.core.dtypes import DType
 from keenflow.core.op import Op
 from keenflow.core.state import local
@@ -41,7 +41,10 @@ def planned(
         kept = plans[x._dtype]
         if len(kept) >= _SHAPES_KEPT:
             kept.clear()
-        kept[x._value.shape] = tuple(choose(x._value))
+        kernel, constants = choose(x._value)
+        if x._value.size >= offload.LARGE:
+            kernel = offload.for_large(op, attrs, kernel, [*map(asarray, constants)])
+        kept[x._value.shape] = kernel, constants
         return result
 
     def call(
