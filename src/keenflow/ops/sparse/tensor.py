@@ -1,33 +1,46 @@
 """`tf.SparseTensor`: the places and values of some elements of a tensor."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import Any
 
-from keenflow.core import dtypes, nest, shapes
+from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import CompositeTensor, NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
-from keenflow.core.op import REGISTRY, all_ops
+from keenflow.core.op import Op
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.core.type_spec import CompositeSpec
+from keenflow.ops import arithmetic, piecewise, transcendental
+from keenflow.ops.error_functions import Erf
+from keenflow.ops.reduce import reduce_prod
+from keenflow.ops.sparse.math_ops import SparseDenseCwiseDiv, SparseDenseCwiseMul
 
 __all__ = ["SparseTensor", "SparseTensorSpec"]
 
+_KEEP_ZEROS = {arithmetic.Neg, arithmetic.Square, transcendental.Sqrt, transcendental.Tanh, Erf}
+_KEEP_ZEROS |= {piecewise.Abs, piecewise.ComplexAbs, piecewise.Sign}
 
-class SparseTensor(nest.Composite):
+
+class SparseTensor(CompositeTensor):
     """A tensor of shape `dense_shape` that is zero but for `values[i]` at `indices[i]`."""
 
+    _DENSIFIER = "tf.sparse.to_dense"
+
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
+        if any(
+            isinstance(x, Tensor) and x._dtype is not dtypes.int64 for x in (indices, dense_shape)
+        ):
+            raise TypeError("The indices and the dense shape must be int64. Use tf.cast.")
         self._indices = to_tensor(indices, dtypes.int64)
         self._values = to_tensor(values)
         self._dense_shape = to_tensor(dense_shape, dtypes.int64)
         count, rank = self._indices.shape.with_rank(2).as_list()
         self._values.shape.assert_is_compatible_with([count])
         self._dense_shape.shape.assert_is_compatible_with([rank])
-        self._shape: Shape
         if (sizes := self._dense_shape._known) is not None:
             self._shape = tuple(None if n is None or n < 0 else n for n in sizes.tolist())
         else:
@@ -53,6 +66,8 @@ class SparseTensor(nest.Composite):
     @property
     def dtype(self) -> DType:
         return self._values._dtype
+
+    _dtype = dtype
 
     @property
     def shape(self) -> TensorShape:
@@ -88,23 +103,36 @@ class SparseTensor(nest.Composite):
     def _type_spec(self) -> "SparseTensorSpec":
         return SparseTensorSpec(self._shape, self.dtype)
 
-    def _with_dense(self, name: str, dense: Any) -> "SparseTensor":
-        op = REGISTRY.get(name) or all_ops()[name]
+    def _takes(self, op: Op) -> bool:
+        return op in _KEEP_ZEROS
+
+    def _mapped(self, function: Callable[..., Any], *arguments: Any) -> "SparseTensor":
+        if len(arguments) > 1:
+            raise NotDense(self)
+        return self.with_values(function(self._values))
+
+    def _sizes(self) -> Tensor:
+        return self._dense_shape
+
+    def _size(self) -> Tensor:
+        return reduce_prod(self._dense_shape)
+
+    def _with_dense(self, op: Op, dense: Any) -> "SparseTensor":
         return self.with_values(op(*self._components(), to_tensor(dense, self.dtype)))
 
     def __mul__(self, dense: Any) -> "SparseTensor":
-        return self._with_dense("SparseDenseCwiseMul", dense)
+        return self._with_dense(SparseDenseCwiseMul, dense)
 
     def __truediv__(self, dense: Any) -> "SparseTensor":
         if not self.dtype.is_integer:
-            return self._with_dense("SparseDenseCwiseDiv", dense)
+            return self._with_dense(SparseDenseCwiseDiv, dense)
         # Dividing by one gives each side the float dtype that `/` would.
         return self.with_values(self._values / 1) / (to_tensor(dense, self.dtype) / 1)
 
     def __repr__(self) -> str:
         return (
-            f"SparseTensor(indices={self._indices}, values={self._values}, "
-            f"dense_shape={self._dense_shape})"
+            f"SparseTensor(indices={self._indices!s}, values={self._values!s}, "
+            f"dense_shape={self._dense_shape!s})"
         )
 
 

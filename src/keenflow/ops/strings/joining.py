@@ -1,0 +1,234 @@
+"""The ops that join strings."""
+
+import math
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from keenflow.core import dtypes, shapes
+from keenflow.core.attributes import Attr
+from keenflow.core.convert import to_tensor
+from keenflow.core.errors import OutOfRangeError, invalid
+from keenflow.core.op import Op, not_differentiable
+from keenflow.core.shapes import Shape, show
+from keenflow.core.tensor import Array, Tensor
+from keenflow.ops import batching, indices, measures, places, ranges
+from keenflow.ops.ragged.ops import check_splits, splits_of
+from keenflow.ops.ragged.tensor import RaggedTensor
+from keenflow.ops.reduce import reduce_prod
+from keenflow.ops.strings.elements import as_bytes, listed, run, shaped_like
+
+
+def _join_shape(*operands: Any, separator: str) -> Shape:
+    """Only scalars are broadcast."""
+    return reduce(shapes.merge, [x.shape for x in operands if x.shape != ()] or [()])
+
+
+def _join(*arrays: Array, separator: str) -> Array:
+    result = np.empty(_join_shape(*arrays, separator=separator) or (), object)
+    columns = [listed(x) if x.ndim else [x.item()] * result.size for x in arrays]
+    return shaped_like(
+        result, map(as_bytes(separator).join, zip(*columns, strict=True) if arrays else [()])
+    )
+
+
+StringJoin = Op(
+    "StringJoin",
+    "inputs: N*string?",
+    "output: string",
+    attrs={"separator": ""},
+    kernel=_join,
+    shape=_join_shape,
+    gradient=not_differentiable,
+)
+
+
+def _reduced_shape(x: Any, axes: list[Any] | None, keep_dims: bool) -> Shape:
+    if x.shape is None or axes is None or None in axes:
+        return (None,) * len(x.shape) if keep_dims and x.shape is not None else None
+    gone = {shapes.normalize_axis(axis, len(x.shape)) for axis in axes}
+    if len(gone) < len(axes):
+        raise invalid(f"The axes {axes} have a duplicate")
+    return tuple(1 if i in gone else n for i, n in enumerate(x.shape) if keep_dims or i not in gone)
+
+
+def _reduce_join(x: Array, axes: Array, keep_dims: bool, separator: str) -> Array:
+    if any(not -x.ndim <= axis < x.ndim for axis in listed(axes)):
+        raise OutOfRangeError(None, None, f"The axes {axes} do not all exist in {show(x.shape)}")
+    result = np.empty(_reduced_shape(x, listed(axes), keep_dims) or (), object)
+    # The axis that is named first is joined first, and so varies fastest.
+    moved = np.moveaxis(x, listed(axes), range(-1, -axes.size - 1, -1))
+    rows = moved.reshape(result.size, math.prod(x.shape[axis] for axis in listed(axes)))
+    return shaped_like(result, map(as_bytes(separator).join, rows.tolist()))
+
+
+ReduceJoin = Op(
+    "ReduceJoin",
+    "inputs: string, reduction_indices: int32",
+    "output: string",
+    attrs={"keep_dims": False, "separator": ""},
+    kernel=_reduce_join,
+    shape=lambda x, axes, keep_dims, separator: _reduced_shape(x, indices.flat(axes), keep_dims),
+    gradient=not_differentiable,
+)
+
+
+def _segments_shape(x: Any, ids: Any, count: Any) -> Shape:
+    if x.shape is None or ids.shape is None:
+        return None
+    if not shapes.compatible(x.shape[: len(ids.shape)], ids.shape):
+        raise invalid(f"The shape {show(x.shape)} must start with the ids', {show(ids.shape)}")
+    return indices.as_shape((count, *x.shape[len(ids.shape) :]))
+
+
+def _join_segments(x: Array, ids: Array, count: Array, separator: str) -> Array:
+    result = indices.zeros(_segments_shape(x, ids, count.item()) or (), x.dtype)
+    places.check(ids, len(result), "segment_ids")
+    order = ids.ravel().argsort(kind="stable")
+    spans = [*pairwise(ids.take(order).searchsorted(np.arange(len(result) + 1)).tolist())]
+    join = as_bytes(separator).join
+    columns = places.as_matrix(x, ids.ndim)[order].T.tolist()
+    return shaped_like(result, [join(column[a:b]) for a, b in spans for column in columns])
+
+
+UnsortedSegmentJoin = Op(
+    "UnsortedSegmentJoin",
+    "inputs: string, segment_ids: Tindices, num_segments: Tnumsegments",
+    "output: string",
+    types={"Tindices": dtypes.INDICES, "Tnumsegments": dtypes.INDICES},
+    attrs={"separator": ""},
+    kernel=_join_segments,
+    shape=lambda x, ids, n, separator: _segments_shape(x, ids, indices.single(n, "num_segments")),
+    gradient=not_differentiable,
+)
+
+
+def _ngrams(
+    data: Array,
+    splits: Array,
+    separator: str,
+    ngram_widths: tuple[int, ...],
+    left_pad: str,
+    right_pad: str,
+    pad_width: int,
+    preserve_short_sequences: bool,
+) -> list[Array]:
+    if data.ndim != 1 or min(ngram_widths, default=1) < 1:
+        raise invalid("The data must be a vector, and the widths must be positive")
+    check_splits(splits, len(data))
+    join, left, right = as_bytes(separator).join, [as_bytes(left_pad)], [as_bytes(right_pad)]
+    words, grams, lengths = data.tolist(), [], []
+    for start, stop in pairwise(splits.tolist()):
+        row, before = words[start:stop], len(grams)
+        for width in ngram_widths:
+            pad = width - 1 if pad_width < 0 else min(pad_width, width - 1)
+            padded = left * pad + row + right * pad if pad else row
+            if width <= len(padded):
+                grams += map(join, zip(*[padded[shift:] for shift in range(width)], strict=False))
+        if preserve_short_sequences and row and len(grams) == before:
+            grams.append(join(left * pad_width + row + right * pad_width))
+        lengths.append(len(grams) - before)
+    return [np.fromiter(grams, object, len(grams)), splits_of(lengths)]
+
+
+StringNGrams = Op(
+    "StringNGrams",
+    "data: string, data_splits: Tsplits",
+    "ngrams: string, ngrams_splits: Tsplits",
+    types={"Tsplits": dtypes.INDICES},
+    attrs={
+        **dict.fromkeys(["separator", "left_pad", "right_pad"], Attr("string")),
+        "ngram_widths": Attr("list(int)"),
+        "pad_width": Attr("int"),
+        "preserve_short_sequences": Attr("bool"),
+    },
+    kernel=_ngrams,
+    shape=lambda data, splits, **_: [(None,), shapes.merge(splits.shape, (None,))],
+    gradient=not_differentiable,
+)
+
+
+def join(inputs: Any, separator: str = "", name: str | None = None) -> Any:
+    """Joins the corresponding elements of tensors of one shape. Scalars are broadcast."""
+    for x in inputs if isinstance(inputs, list | tuple) else ():
+        if isinstance(x, RaggedTensor):
+            return x._mapped(lambda *flat: join(flat, separator), *inputs)
+    return run(StringJoin, *inputs, separator=separator)
+
+
+def reduce_join(
+    inputs: Any,
+    axis: Any = None,
+    keepdims: bool = False,
+    separator: str = "",
+    name: str | None = None,
+) -> Any:
+    """Joins along each axis in turn, by default along all. Of a ragged tensor, the last or all."""
+    if isinstance(inputs, RaggedTensor):
+        return _join_ragged(inputs, axis, keepdims, separator)
+    x = to_tensor(inputs, dtypes.string)
+    if axis is None:
+        rank = measures.rank(x) if x._shape is None else len(x._shape)
+        axis = range(rank)[::-1] if isinstance(rank, int) else ranges.range(rank)[::-1]
+    return run(ReduceJoin, x, axis, keep_dims=bool(keepdims), separator=separator)
+
+
+def _join_ragged(x: RaggedTensor, axis: Any, keepdims: bool, separator: str) -> Any:
+    if axis is None and not keepdims:
+        return reduce_join(x.flat_values, separator=separator)
+    if not isinstance(axis, int) or x._axis(axis) != x._axis(-1):
+        raise NotImplementedError("A ragged tensor is joined along its last axis, or as a whole.")
+    if x.shape.rank != 2:
+        return x.with_values(reduce_join(x.values, -1, keepdims, separator))
+    joined = unsorted_segment_join(x.values, x.value_rowids(), x.nrows(), separator)
+    return joined[:, None] if keepdims else joined
+
+
+def unsorted_segment_join(
+    inputs: Any, segment_ids: Any, num_segments: Any, separator: str = "", name: str | None = None
+) -> Any:
+    """Joins, in order, the rows that have the same id."""
+    return run(UnsortedSegmentJoin, inputs, segment_ids, num_segments, separator=separator)
+
+
+def ngrams(
+    data: Any,
+    ngram_width: Any,
+    separator: str = " ",
+    pad_values: Any = None,
+    padding_width: int | None = None,
+    preserve_short_sequences: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Joins each run of `ngram_width` strings along the last axis. A list gives several widths."""
+    widths = [ngram_width] if isinstance(ngram_width, int) else list(ngram_width)
+    if min(widths, default=0) < 1 or (padding_width is not None and padding_width < 1):
+        raise ValueError("`ngram_width` and `padding_width` must be positive.")
+    if padding_width is not None and pad_values is None:
+        raise ValueError("`padding_width` needs `pad_values`.")
+    left, right = pad_values if isinstance(pad_values, list | tuple) else [pad_values or ""] * 2
+    attrs = {
+        "separator": separator,
+        "ngram_widths": widths,
+        "left_pad": left,
+        "right_pad": right,
+        "pad_width": 0 if pad_values is None else padding_width or -1,
+        "preserve_short_sequences": bool(preserve_short_sequences),
+    }
+    return _ngrams_of(data if isinstance(data, RaggedTensor) else to_tensor(data), attrs)
+
+
+def _ngrams_of(x: Any, attrs: dict[str, Any]) -> Any:
+    if not x.shape.rank:
+        raise ValueError(f"The data must have a known rank of at least 1, not shape {x.shape}.")
+    if isinstance(x, Tensor):
+        sizes = measures.shape(x)
+        matrix = batching.reshaped(x, [reduce_prod(sizes[:-1]), sizes[-1]])
+        dense = _ngrams_of(RaggedTensor.from_tensor(matrix), attrs).to_tensor()
+        return batching.reshaped(dense, sizes[:-1], measures.shape(dense)[1:])
+    if x.shape.rank > 2:
+        return x.with_values(_ngrams_of(x.values, attrs))
+    grams, splits = run(StringNGrams, x.values, x.row_splits, **attrs)
+    return RaggedTensor.from_row_splits(grams, splits, validate=False)

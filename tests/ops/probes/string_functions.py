@@ -1,0 +1,39 @@
+"""The string functions that give or take ragged tensors."""
+
+from tests.ops.probes._composites import both_ways, results
+
+
+def splitting(tf):
+    strings, grid = tf.strings, [["a b", ""], ["é", "c d e"]]
+    return results(
+        tf,
+        lambda: [strings.split("a b"), strings.split(grid), strings.split(["a,b,c"], ",", 1)],
+        lambda: strings.split(strings.split(["a,b c", "d"]), ","),
+        lambda: [strings.bytes_split("é"), strings.bytes_split(["ab", ""])],
+        lambda: [strings.unicode_split("aé", "UTF-8"), strings.unicode_split(grid, "UTF-8")],
+        lambda: strings.unicode_decode_with_offsets(["é€a", ""], "UTF-8"),
+        lambda: strings.unicode_split_with_offsets("é€a", "UTF-8"),
+        lambda: strings.unicode_encode(strings.unicode_decode(["é€a", ""], "UTF-8"), "UTF-8"),
+        lambda: [strings.unicode_encode(x, "UTF-8") for x in ([97, 233], [[97], [233]])],
+        lambda: [strings.ngrams(["a", "b", "c"], 2), strings.ngrams(grid, [1, 2], "+", "_")],
+        lambda: strings.ngrams(grid, 0),
+        lambda: strings.join([]),
+        lambda: strings.lower(tf.constant([1])),
+    )
+
+
+def on_ragged_strings(tf):
+    strings = tf.strings
+    return both_ways(
+        tf,
+        tf.constant(["Ab 12 cd", "", "7"]),
+        tf.TensorSpec([None], tf.string),
+        lambda x: strings.length(strings.lower(strings.split(x))),
+        lambda x: strings.to_hash_bucket_fast(strings.split(x), 100),
+        lambda x: strings.regex_replace(strings.split(x), r"\d", "#"),
+        lambda x: strings.substr(strings.split(x), 1, 1),
+        lambda x: strings.join([strings.split(x), "!", strings.split(x)]),
+        lambda x: strings.reduce_join(strings.split(x), -1, separator="+"),
+        lambda x: strings.reduce_join(strings.split(x), separator="+"),
+        lambda x: strings.ngrams(strings.split(x), 2, pad_values=("<", ">")),
+    )
