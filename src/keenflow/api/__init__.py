@@ -11,4 +11,11 @@ def _stablehlo(*arguments: Any) -> str:
     return write_function(*arguments)
 
 
+def _graph(concrete: Any) -> Any:
+    from keenflow.saving.graphs.views import FunctionGraph
+
+    return FunctionGraph(concrete)
+
+
 stages.EXPORTS["stablehlo"] = _stablehlo
+stages.VIEWS["graph"] = _graph

@@ -4,22 +4,22 @@ import functools
 from collections import ChainMap
 from collections.abc import Generator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from keenflow.core import dtypes, errors
 from keenflow.core.device_spec import ANYWHERE, DeviceSpec
 from keenflow.core.devices import checked_spec
 from keenflow.core.errors import invalid
-from keenflow.core.op import Op
 from keenflow.core.state import changed, switch_context
 from keenflow.core.tensor import Tensor
 from keenflow.formats.dataflow import Assumption, Block, Conditional, Loop, Step
 from keenflow.formats.linking import Callee
 from keenflow.formats.nodes import FLAT, Node, Reference
-from keenflow.formats.origins import ModelOrigin, Origin, Resources
+from keenflow.formats.origins import Origin, Resources
 from keenflow.formats.outlines import Outline, public_attrs, within
 from keenflow.formats.reading import CALL_OPS, find_handler, find_op
 from keenflow.formats.reading.confinement import confined
+from keenflow.formats.reading.notes import annotated
 from keenflow.formats.reading.sites import (
     MOST_IN_LIST,
     Outputs,
@@ -27,13 +27,13 @@ from keenflow.formats.reading.sites import (
     as_tensor,
     attr_of,
     check_dtypes,
+    flattened,
     makes_resource,
     run,
 )
 from keenflow.formats.reading.variables import variable_at
 from keenflow.formats.tensors import read_shape
 from keenflow.graph.ir import Graph, Value
-from keenflow.graph.traced_tensor import TracedTensor
 from keenflow.graph.tracing import Tracer, replay
 from keenflow.ops.resource import ANONYMOUS
 
@@ -180,7 +180,7 @@ class Reader:
             with changed(inner_device=device) if any(device) else nullcontext():
                 outputs = self._op(site, inputs)
             if outputs is not None:
-                return _annotated(site, outputs)
+                return annotated(site, outputs, scope.made)
         is_by_name = node.op not in CALL_OPS
         inputs = list(map(as_tensor, inputs))
         site.refuse_other_attrs(() if is_by_name else _CALL_ATTRS)
@@ -208,7 +208,7 @@ class Reader:
             if len(handler.outputs) == 1:
                 return {handler.outputs[0]: flat}
             return {arg: [x] for arg, x in zip(handler.outputs, flat, strict=True)}
-        op = find_op(name)
+        op = find_op(name, site.is_model)
         if op is None:
             return None
         if resources is None or not makes_resource(op):
@@ -217,7 +217,11 @@ class Reader:
             return site.execute(op, inputs)
         if name == "VarHandleOp":
             return {"resource": [variable_at(site).handle]}
-        make = functools.partial(site.execute, op, inputs, shared_name=ANONYMOUS)
+        # Without a name, it is private to these resources, and is freed with them.
+        unnamed = {"shared_name": "", "use_node_name_sharing": False}
+        make = functools.partial(
+            site.execute, op, inputs, **{x: y for x, y in unnamed.items() if x in op.attrs}
+        )
         return resources.once((op.name, *site.resource_key()), make)  # type: ignore[no-any-return]
 
 
@@ -244,7 +248,7 @@ def gather(made: Mapping[str, Outputs], references: Iterable[Reference]) -> list
     tensors: list[Any] = []
     for source, output, member in references:
         outputs = made[source]
-        members = [x for xs in outputs.values() for x in xs] if output == FLAT else outputs.get(output)
+        members = flattened(outputs) if output == FLAT else outputs.get(output)
         if members is None:
             raise invalid(f"{source!r} has no output named {output!r}")
         if member is not None and member >= len(members):
@@ -253,41 +257,3 @@ def gather(made: Mapping[str, Outputs], references: Iterable[Reference]) -> list
         if len(tensors) > MOST_IN_LIST:
             raise invalid(f"There are over {MOST_IN_LIST} inputs")
     return tensors
-
-
-def _refuse_gradient(forward: Any, upstream: Any, needs: Sequence[bool]) -> NoReturn:
-    raise LookupError(f"The gradient {forward.attrs['message']!r} is not in the FunctionDef.")
-
-
-_ForeignGradient = Op(
-    "_ForeignGradient",
-    "input: T",
-    "output: T",
-    types={"T": dtypes.INEXACT},
-    attrs={"message": ""},
-    kernel=lambda x, message: x,
-    shape=lambda x, message: x.shape,
-    lower=lambda m, x, message: x,
-    gradient=_refuse_gradient,
-    listed=False,
-)
-
-
-def _annotated(site: Site, outputs: Outputs) -> Outputs:
-    """Applies the notes that the exporter left on a node."""
-    attrs = site.node.attr
-    if isinstance(site.origin, ModelOrigin):
-        flat = [x for xs in outputs.values() for x in xs]
-        # Stated sizes go stale when a graph is edited or fed in its middle. Ranks do not.
-        if any(type(x) is TracedTensor and x._ir.shape is None for x in flat):
-            for x, shape in zip(flat, site.attr("_output_shapes", "list(shape)", ()), strict=False):
-                if type(x) is TracedTensor and x._ir.shape is None and shape:
-                    x._ir.shape = (None,) * len(shape)
-    if "_gradient_op_type" not in attrs:
-        return outputs
-    # A custom gradient stays behind in its Python program, and the op's own would be wrong.
-    name = site.attr("_gradient_op_type", "string")
-    return {
-        arg: [_ForeignGradient(x, message=name) if x._dtype in dtypes.INEXACT else x for x in xs]
-        for arg, xs in outputs.items()
-    }

@@ -142,7 +142,9 @@ def node_def(node: Node) -> Message:
     inputs = [f"{x.source}:{x.member}" if x.member else x.source for x in node.inputs]
     inputs += [f"^{name}" for name in node.after]
     attrs = dict(attrs_of(node))
-    return messages.NodeDef(name=node.name, op=node.op, input=inputs, device=node.device, attr=attrs)
+    return messages.NodeDef(
+        name=node.name, op=node.op, input=inputs, device=node.device, attr=attrs
+    )
 
 
 def stated_outputs(node: Node) -> list[tuple[DType, Shape]]:

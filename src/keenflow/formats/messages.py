@@ -71,11 +71,14 @@ _MESSAGES = {
         1 node NodeDef*, 2 library FunctionDefLibrary, 3 version int32, 4 versions VersionDef
     """,
     "Opaque": "",
+    "GPUOptions": """
+        1 per_process_gpu_memory_fraction double, 4 allow_growth bool, 5 visible_device_list string
+    """,
     "GraphOptions": "2 enable_recv_scheduling bool, 7 enable_bfloat16_sendrecv bool",
     "ConfigProto": """
         1 device_count string:int32, 2 intra_op_parallelism_threads int32,
         3 placement_period int32, 4 device_filters string*, 5 inter_op_parallelism_threads int32,
-        6 gpu_options Opaque, 7 allow_soft_placement bool, 8 log_device_placement bool,
+        6 gpu_options GPUOptions, 7 allow_soft_placement bool, 8 log_device_placement bool,
         9 use_per_session_threads bool, 10 graph_options GraphOptions,
         11 operation_timeout_in_ms int64, 12 session_inter_op_thread_pool Opaque*,
         13 rpc_options Opaque, 14 cluster_def Opaque, 15 isolate_session_state bool,

@@ -113,7 +113,9 @@ class ModelFiles:
         found = self.meta.asset_file_def or [
             messages.parse(models.AssetFileDef, x.value) for x in packed
         ]
-        pairs = [(x.tensor_info.name, os.path.join(self.folder, "assets", x.filename)) for x in found]
+        pairs = [
+            (x.tensor_info.name, os.path.join(self.folder, "assets", x.filename)) for x in found
+        ]
         for _, path in pairs:
             if not (self.origin.is_trusted or is_within(path, self.folder)):
                 raise files.damaged(self.path, f"the asset {path} is outside the model's folder")

@@ -51,6 +51,8 @@ class ModelOrigin(Origin):
         self.is_trusted = _is_trusted.get()
         self.producer: int = graph_def.versions.producer
         self.library = graph_def.library
+        # By the name that nodes give it. It takes their function's tensors, and the upstream.
+        self.gradients: dict[str, Callable[..., Sequence[Tensor | None]]] = {}
         self._functions = {x.signature.name: x for x in self.library.function}
         self._outlines: dict[str, Outline] = {}
         self._op_defs = op_defs

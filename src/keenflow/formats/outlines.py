@@ -11,8 +11,17 @@ from keenflow.core.schema import Arg
 from keenflow.formats import messages
 from keenflow.formats.dataflow import Step, plan
 from keenflow.formats.messages import Message
-from keenflow.formats.nodes import Node, Reference, function_reference, reached, read_node, sort_nodes
+from keenflow.formats.nodes import (
+    Node,
+    Reference,
+    function_reference,
+    reached,
+    read_node,
+    sort_nodes,
+)
 from keenflow.formats.tensors import read_dtype
+
+GRADIENT_NOTE = "_gradient_op_type"
 
 
 class Outline:
@@ -49,12 +58,14 @@ class Outline:
         self._names = {x.name for x in (*self.inputs, *nodes)}
         for node in nodes:
             self._refuse_absent(node.sources, f"The node {node.name!r}")
-        return sort_nodes(nodes)
+        # A custom gradient may read any tensor that was made before it in Python.
+        return sort_nodes(sorted(nodes, key=_has_custom_gradient))
 
     def _needed(self) -> list[Node]:
         """Functions from before control outputs existed run all their nodes for their effects."""
         controls = self.proto.control_ret.values()
-        if self.proto.signature.is_stateful and not controls:
+        is_old = self.proto.signature.is_stateful and not controls
+        if is_old or any(map(_has_custom_gradient, self.nodes)):
             return self.nodes
         by_name = {node.name: node for node in self.nodes}
         needed = reached([*[x.source for x in self.results], *controls], by_name.get)
@@ -75,6 +86,10 @@ class Outline:
         for name in names:
             if name not in self._names:
                 raise invalid(f"{user} refers to {name!r}, which is no node and no argument")
+
+
+def _has_custom_gradient(node: Node) -> bool:
+    return node.op == "IdentityN" and GRADIENT_NOTE in node.attr
 
 
 def canonical(proto: Message) -> bytes:

@@ -10,6 +10,8 @@ NATIVE = ("graph", "llvm", "asm")
 # Formats that a higher layer writes. Each takes a function and its flat arguments, which are
 # tensors, handles or `TensorSpec`s.
 EXPORTS: dict[str, Callable[[GraphFunction, Sequence[Any]], str]] = {}
+# What a higher layer makes of a ConcreteFunction, by the name of its attribute.
+VIEWS: dict[str, Callable[[Any], Any]] = {}
 
 
 def check_stage(stage: str) -> None:

@@ -1,12 +1,21 @@
 """Graphs, sessions and the loading of models."""
 
 EXPORTS: dict[str, str] = {
-    "formats.messages": "compat.v1.GraphDef compat.v1.NodeDef compat.v1.AttrValue compat.v1.ConfigProto",
+    "api.compat.v1._changed": "compat.v1.where",
+    "formats.messages": """
+        compat.v1.AttrValue compat.v1.ConfigProto compat.v1.GPUOptions compat.v1.GraphDef
+        compat.v1.NodeDef
+    """,
     "formats.model_files": """
         saved_model.contains_saved_model
         compat.v1.saved_model.loader.maybe_saved_model_directory=contains_saved_model
     """,
     "formats.origins": "saved_model.trusted",
+    "formats.tensor_protos": "make_ndarray make_tensor_proto",
+    "ops.fake_quant": """
+        quantization.fake_quant_with_min_max_args quantization.fake_quant_with_min_max_vars
+        quantization.fake_quant_with_min_max_vars_per_channel
+    """,
     "saving.graphs.elements": "Operation",
     "saving.graphs.graph": """
         Graph compat.v1.disable_eager_execution compat.v1.get_default_graph

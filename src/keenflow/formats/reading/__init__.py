@@ -20,22 +20,19 @@ FUNCTION_ATTRS = {
     **dict.fromkeys(["While", "StatelessWhile"], ("cond", "body")),
 }
 
-# Older ops that differ from a newer one only in name, in the dtypes or handles that they take, or
-# in attributes that have been added since.
-RENAMED = {
+# Older ops that differ from a newer one only in the dtypes, shapes or attributes that they take.
+_RENAMED = {
     "Add": "AddV2",
     "BatchMatMul": "BatchMatMulV2",
     "BiasAddV1": "BiasAdd",
-    "HashTable": "HashTableV2",
-    "InitializeTable": "InitializeTableV2",
-    "InitializeTableFromTextFile": "InitializeTableFromTextFileV2",
     "Inv": "Reciprocal",
-    "LookupTableFind": "LookupTableFindV2",
-    "LookupTableImport": "LookupTableImportV2",
-    "LookupTableInsert": "LookupTableInsertV2",
-    "LookupTableSize": "LookupTableSizeV2",
-    "MutableHashTable": "MutableHashTableV2",
 }
+# These name a table by strings, which all models would share.
+_OLD_TABLE_OPS = """
+    HashTable MutableHashTable InitializeTable InitializeTableFromTextFile LookupTableExport
+    LookupTableFind LookupTableImport LookupTableInsert LookupTableSize
+"""
+_IN_MODELS = {name: f"{name}V2" for name in _OLD_TABLE_OPS.split()}
 
 _OPTIMIZERS = "Adagrad AdagradV2 Adam GradientDescent KerasMomentum Momentum RMSProp"
 _MODULES = {
@@ -95,6 +92,6 @@ def _loaded_handler(op: str) -> Handler:
     return _HANDLERS[op]
 
 
-def find_op(name: str) -> Op | None:
-    name = RENAMED.get(name, name)
+def find_op(name: str, in_model: bool = False) -> Op | None:
+    name = (in_model and _IN_MODELS.get(name)) or _RENAMED.get(name, name)
     return REGISTRY.get(name) or all_ops().get(name)

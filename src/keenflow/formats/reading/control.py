@@ -46,7 +46,9 @@ def loop(initial: Sequence[Any], test: Body, step: Body, fixed: Sequence[bool] =
     """
     places = [
         place
-        for place, (x, is_fixed) in enumerate(zip(initial, fixed or [False] * len(initial), strict=True))
+        for place, (x, is_fixed) in enumerate(
+            zip(initial, fixed or [False] * len(initial), strict=True)
+        )
         if not is_fixed and isinstance(x, Tensor) and x._dtype is not dtypes.resource
     ]
     likes = [Value(initial[place]._dtype, initial[place]._shape) for place in places]

@@ -35,6 +35,10 @@ class VariableReference(NamedTuple):
     dtype: DType
 
 
+def flattened(outputs: Outputs) -> list[Any]:
+    return [x for members in outputs.values() for x in members]
+
+
 def as_tensor(x: Any) -> Any:
     return resource.ReadVariableOp(x.handle, dtype=x.dtype) if type(x) is VariableReference else x
 

@@ -1,6 +1,5 @@
 """The context in which ops that Python calls become nodes of a `tf.Graph`."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +10,17 @@ from keenflow.core.tensor import EagerTensor, Tensor
 from keenflow.formats import messages
 from keenflow.formats.attr_values import attr_map
 from keenflow.formats.graph_reader import Built
+from keenflow.formats.graph_writer import check_listed
 from keenflow.formats.nodes import FLAT, Node, Reference
+from keenflow.formats.outlines import GRADIENT_NOTE
 from keenflow.formats.reading import Handler
 from keenflow.formats.tensors import tensor_proto
+from keenflow.graph import ir
 from keenflow.graph.inference import describe_array, infer
 from keenflow.graph.ir import Value
 from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
 from keenflow.graph.tracing import Tracer
+from keenflow.ops.resource import VarHandleOp
 
 if TYPE_CHECKING:
     from keenflow.saving.graphs.graph import Graph
@@ -41,15 +44,20 @@ class Builder(Tracer):
             )
         references = list(map(self.reference_to, inputs))
         values = [self._owner._value_of(x) for x in references]
-        known = functools.partial(op.all_attrs, [x.dtype for x in values], attrs)
+        outputs = infer(op, values, attrs)
+
+        def write() -> Mapping[str, Any]:
+            check_listed("The graph", ir.Node(op, values, attrs, outputs))
+            return attr_map(op.attr_kinds, op.all_attrs([x.dtype for x in values], attrs))
+
         after = self.last_effect if op.effects else None
         name = self._add(
             op.name,
             references,
             after or (),
             lambda site, *given: dispatch.execute(op, given, attrs),
-            lambda: attr_map(op.attr_kinds, known()),
-            outputs := infer(op, values, attrs),
+            write,
+            outputs,
         )
         if after is not None:
             self.last_effect = [name]
@@ -77,11 +85,16 @@ class Builder(Tracer):
             return [variable._accessed().handle for variable in variables] or [tensor]
 
         def write() -> Mapping[str, Any]:
+            for x in variables:
+                stated = {"dtype": x.dtype, "shape": x._shape, "shared_name": x._name}
+                return attr_map(VarHandleOp.attr_kinds, stated)
             value = messages.AttrValue(tensor=tensor_proto(array, dtype))
             return attr_map({"dtype": "type"}, {"dtype": dtype}) | {"value": value}
 
         name = "VarHandleOp" if dtype is dtypes.resource else "Const"
-        return Reference(self._add(name, [], (), read, write, [describe_array(array, dtype)]), FLAT, 0)
+        return Reference(
+            self._add(name, [], (), read, write, [describe_array(array, dtype)]), FLAT, 0
+        )
 
     def _add(
         self,
@@ -103,7 +116,7 @@ class Builder(Tracer):
         """A tape that reaches such a node raises an error, and does not take the plain gradient."""
         for output in outputs:
             node: Any = self._owner._nodes[self.reference_to(output).source]
-            node.attr["_gradient_op_type"] = messages.AttrValue(s=name.encode())
+            node.attr[GRADIENT_NOTE] = messages.AttrValue(s=name.encode())
 
     def evaluate(self, tensor: Tensor) -> Tensor:
         reference, owner = self.reference_to(tensor), self._owner

@@ -17,7 +17,7 @@ from keenflow.formats.graph_reader import (
 )
 from keenflow.formats.nodes import Node, reached, sort_nodes
 from keenflow.formats.origins import Resources
-from keenflow.formats.reading.sites import Outputs, as_tensor
+from keenflow.formats.reading.sites import Outputs, as_tensor, flattened
 from keenflow.function.locks import new_lock
 from keenflow.graph.ir import Value
 from keenflow.graph.tracing import Tracer
@@ -39,7 +39,7 @@ class Describer:
         with self._lock, switch_context(self._tracer):
             with contextlib.suppress(errors.OpError, AbsentError):
                 outputs = self._made.get(name) or self._trace(name)
-                return [self._describe(x) for xs in outputs.values() for x in xs]
+                return list(map(self._describe, flattened(outputs)))
         return [Value(*pair) for pair in stated_outputs(node)]
 
     def _describe(self, x: Any) -> Value:

@@ -11,6 +11,7 @@ from keenflow.core import dtypes, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import Tensor
+from keenflow.formats.config import read_config
 from keenflow.formats.origins import Resources
 from keenflow.saving.graphs.graph import Graph, get_default_graph
 from keenflow.saving.graphs.pruning import PrunedFunction, function_of
@@ -28,9 +29,7 @@ class Session:
         if not isinstance(graph, Graph | None):
             raise TypeError(f"Argument `graph` must be a tf.Graph, not {type(graph).__name__}.")
         if config is not None:
-            from keenflow.formats.config import check_session_config
-
-            check_session_config(config)
+            read_config(config.SerializeToString())  # It refuses what would change a run.
         self.graph = graph or get_default_graph()
         self._resources: Resources | None = Resources()
         self._functions: dict[Any, PrunedFunction] = {}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from keenflow.core import nest
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.core.tensor_spec import TensorSpec
 from keenflow.core.type_spec import TypeSpec
 from keenflow.function.compiling import Compiler
 from keenflow.function.concrete import GUARDS_KEPT, ConcreteFunction, refuse_specs
@@ -79,7 +80,25 @@ class SavedSignature(Signature):
 
     def conform(self, arguments: Arguments, wanted: CallType) -> list[Any]:
         values = tuple(map(_like, self.saved.values, arguments.values))
-        return super().conform(arguments._replace(values=values), wanted)
+        try:
+            return super().conform(arguments._replace(values=values), wanted)
+        except TypeError as error:
+            pairs = zip(self.saved.values, values, strict=True)
+            if all(type(x) is TensorSpec and _is_of(x.dtype, y) for x, y in pairs):
+                raise _OtherShapesError(str(error), values) from None
+            raise
+
+
+class _OtherShapesError(TypeError):
+    """The arguments are flat tensors, and only their shapes are not those of the trace."""
+
+    def __init__(self, message: str, leaves: Sequence[Any]) -> None:
+        super().__init__(message)
+        self.leaves = leaves
+
+
+def _is_of(dtype: Any, value: Any) -> bool:
+    return isinstance(value, TensorLike) and value._dtype is dtype
 
 
 def _has_tensors(structure: Any) -> bool:
@@ -152,6 +171,18 @@ class LoadedFunction(ConcreteFunction):
                 )
                 vars(self).update({key: vars(traced)[key] for key in _TRACED})
         return vars(self)[name]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        except _OtherShapesError as error:
+            return self._for_any_shapes(*error.leaves)
+
+    @functools.cached_property
+    def _for_any_shapes(self) -> "LoadedFunction":
+        """As in TensorFlow, a graph that was exported for one batch size may be tried on another."""
+        specs = [TensorSpec(None, spec.dtype) for spec in self._leaves]
+        return LoadedFunction(SavedSignature(self.name, Parameters(), specs, {}), self._body)
 
     def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves = nest.flatten((args, kwargs), expand_composites=True)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -12,10 +12,11 @@ from keenflow.core.tensor_shape import TensorShape
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.core.trackable import TrackableResource
 from keenflow.formats import files
-from keenflow.formats.function_reader import Reader
+from keenflow.formats.function_reader import Reader, gather
 from keenflow.formats.graph_reader import listing_absent
 from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
+from keenflow.formats.nodes import graph_reference
 from keenflow.formats.object_graphs import Attribute, read_object_graph
 from keenflow.formats.origins import Resources, unset_variable
 from keenflow.formats.structures import read_structure
@@ -63,6 +64,9 @@ class Loader:
         self._traces: dict[str, LoadedFunction] = {}
         # Why a resource is not there. Only the functions that capture it fail.
         self._failures: dict[int, errors.OpError] = {}
+        for x in model.origin.library.registered_gradients:
+            gradient = functools.partial(self._gradient, x.gradient_func)
+            model.origin.gradients[x.registered_op_type] = gradient
         self._objects = [self._create(place, x) for place, x in enumerate(self._saved)]
         for place, saved in enumerate(self._saved):
             self._adopt(place, {x.local_name: self._objects[x.node_id] for x in saved.children})
@@ -220,7 +224,9 @@ class Loader:
         values = [*args, *map(kwargs.get, sorted(kwargs))]
         if len(flat) == len(names) and all(isinstance(x, TensorSpec) for x in values):
             count = max(len(args), saved.allowed_positional_arguments)
-            parameters = Parameters(names[:count], parameters.defaults, dict(zip(flat, names, strict=True)))
+            parameters = Parameters(
+                names[:count], parameters.defaults, dict(zip(flat, names, strict=True))
+            )
         return self._trace(name, parameters, saved.function_spec.jit_compile)
 
     def _trace(self, name: str, parameters: Parameters, jit_compile: int) -> LoadedFunction:
@@ -231,23 +237,37 @@ class Loader:
             captured = {place: self._objects[place] for place in saved.bound_inputs}
             self._traces[name] = LoadedFunction(
                 SavedSignature(_python_name(name), parameters, *inputs),
-                functools.partial(self._read, name, saved.bound_inputs, outputs),
+                functools.partial(self._read, name),
                 outputs,
                 [x for x in captured.values() if isinstance(x, Variable)],
                 _JIT_COMPILE.get(jit_compile),
             )
         return self._traces[name]
 
-    def _read(
-        self, name: str, bound: Sequence[int], outputs: Callable[[], Any], inputs: list[Tensor]
-    ) -> Any:
-        origin = self._model.origin
+    def _gradient(self, name: str, made: Mapping[str, Any], upstream: Sequence[Tensor]) -> Any:
+        """A custom gradient. What it captures may be tensors of the function that has `made`."""
+        captures = []
+        for place in self._concrete[name].bound_inputs:
+            if inner := self._saved[place].captured_tensor.name:
+                reference = graph_reference(inner)
+                # A function's arguments have its placeholders' names, spelled as identifiers.
+                source = reference.source
+                source = source if source in made else re.sub(r"\W", "_", source).lower()
+                captures += gather(made, [reference._replace(source=source)])
+            else:
+                captures.append(self._captured(place))
+        return nest.flatten(self._call(name, [*upstream, *captures]))
+
+    def _read(self, name: str, inputs: list[Tensor]) -> Any:
+        return self._call(name, [*inputs, *map(self._captured, self._concrete[name].bound_inputs)])
+
+    def _call(self, name: str, inputs: list[Tensor]) -> Any:
+        origin, outputs = self._model.origin, read_structure(self._concrete[name].output_signature)
         outline = origin.find(name)
         if outline is None:
             raise files.damaged(self._model.path, f"it lacks the function {name!r}")
         with listing_absent(f"The function {_python_name(name)!r}", outline.nodes, origin):
-            inputs = [*inputs, *map(self._captured, bound)]
-            return packed(outputs(), Reader(self._resources).function(outline, origin, inputs))
+            return packed(outputs, Reader(self._resources).function(outline, origin, inputs))
 
 
 def _python_name(name: str) -> str:

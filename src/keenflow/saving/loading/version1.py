@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from keenflow.core import nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.state import switch_context
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import Tensor, literal
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
@@ -20,7 +19,6 @@ from keenflow.formats.reading import Handler
 from keenflow.formats.reading.sites import Site
 from keenflow.formats.structures import read_type_spec
 from keenflow.formats.tensors import TensorReader, read_dtype, read_shape
-from keenflow.core.tensor import literal
 from keenflow.ops.assets import Asset
 from keenflow.ops.variable import Variable
 from keenflow.saving.graphs.graph import Graph
