@@ -1,7 +1,8 @@
 """The small array language in which an op tells a compiler what it computes.
 
 An op's `lower(m, *inputs, **attrs)` gets a `Builder` and returns `Term`s. A back end implements
-these kinds of operation (elementwise, reduction, movement, contraction) and knows no op by name.
+these kinds of operation (elementwise, reduction, movement, contraction, sliding windows) and
+knows no op by name.
 
 The shape rule has accepted the inputs before `lower` runs. Ranks are known. A size is an int or
 a symbolic integer, on which arithmetic and comparison work; `int(size)` works too, but ties the
@@ -10,7 +11,7 @@ the dtype of the term beside it.
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Size
@@ -21,6 +22,25 @@ Scalar: TypeAlias = "Term | float"
 
 class NotLowered(Exception):
     """This use of the op has no lowering, so its NumPy kernel runs between native calls."""
+
+
+class Window(NamedTuple):
+    """`count` windows along an axis, on which the image's elements lie `spread` apart.
+
+    Tap `t` of window `i` is at `i * stride + t * dilation - before`. It may miss the image.
+    """
+
+    taps: Size
+    stride: int
+    dilation: int
+    before: Size
+    count: Size
+    spread: int = 1
+
+    def transposed(self, size: Size) -> "Window":
+        """The windows over the result whose reversed taps meet each of `size` elements."""
+        before = (self.taps - 1) * self.dilation - self.before
+        return Window(self.taps, self.spread, self.dilation, before, size, self.stride)
 
 
 class Term(Protocol):
@@ -111,6 +131,21 @@ class Builder(Protocol):
 
     def matmul(self, a: Term, b: Term) -> Term:
         """The product over the last two axes. The others broadcast."""
+
+    # Sliding windows. An image is `[batch, *sizes, channels]`, with a `Window` for each size.
+    # Stride and spread are not both above 1, and no operand or result is empty.
+
+    def convolve(self, x: Term, w: Term, windows: Sequence[Window]) -> Term:
+        """The filter `w` is `[*taps, channels per group, outputs]`. A tap that misses reads 0."""
+
+    def correlate(self, x: Term, y: Term, windows: Sequence[Window], groups: int) -> Term:
+        """The filter whose every weight is the sum of what it would read in `x`, times `y`."""
+
+    def pool(self, combiner: Literal["add", "max"], x: Term, windows: Sequence[Window]) -> Term:
+        """Combines the taps that meet the image. The dilation is 1, as in `unpool`."""
+
+    def unpool(self, x: Term, y: Term, windows: Sequence[Window]) -> Term:
+        """Zeros like `x`, with each element of `y` added at its window's first maximum or NaN."""
 
     # Movement
 

@@ -11,7 +11,7 @@ from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, NotLowered
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
-from keenflow.jit import contraction
+from keenflow.jit import contraction, windows
 from keenflow.jit.extents import Extent, key, keys, same
 from keenflow.jit.known import KnownIntegers
 from keenflow.jit.terms import Assemble, Input, Map, Ramp, Splat, Term, View, row_major, window
@@ -67,12 +67,16 @@ class TermBuilder:
         if dtype in NATIVE_DTYPES and array.tobytes() == array.ravel()[:1].tobytes() * array.size:
             term = self.splat(array.flat[0] if array.size else 0, dtype, array.shape)
         else:
-            if id(array) not in self._stored:
-                self._stored[id(array)] = self.input(self._store(array, dtype), dtype, array.shape)
-            term = self._stored[id(array)]
+            term = self.stored(array, dtype)
         term.constant = array
         self.known.notice(term)
         return term
+
+    def stored(self, array: Array, dtype: DType) -> Term:
+        """A constant whose elements have an address."""
+        if id(array) not in self._stored:
+            self._stored[id(array)] = self.input(self._store(array, dtype), dtype, array.shape)
+        return self._stored[id(array)]
 
     def splat(self, value: Any, dtype: DType, shape: Sequence[Size] = ()) -> Term:
         if isinstance(value, Extent):
@@ -160,6 +164,11 @@ class TermBuilder:
 
     def matmul(self, a: Term, b: Term) -> Term:
         return contraction.matmul(self, a, b)
+
+    # Sliding windows
+
+    convolve, correlate = windows.convolve, windows.correlate
+    pool, unpool = windows.pool, windows.unpool
 
     # Movement
 

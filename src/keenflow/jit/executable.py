@@ -14,7 +14,7 @@ from keenflow.core.spans import listeners
 from keenflow.core.tensor import Array
 from keenflow.graph.interpreter import Interpreter, last_uses
 from keenflow.graph.ir import Graph
-from keenflow.jit import extents
+from keenflow.jit import extents, preparation
 from keenflow.jit.cpu import entry, llvm, runtime
 from keenflow.jit.patterns import Source
 from keenflow.jit.staging import Stage, stage
@@ -35,12 +35,14 @@ class Executable:
         self._symbol_count = symbol_count
         self._natives: list[entry.Native | None] = []
         cached = []
-        for ir in self._modules():
+        for each, ir in zip(self._staged.stages, self._modules(), strict=True):
             native = None
             if ir is not None:
                 debug.log(4, ir)
                 native, from_cache = entry.load(ir, self._target)
                 cached.append(from_cache)
+                if each.prepares:
+                    native = preparation.Kept(native, symbol_count > 0)
             self._natives.append(native)
         stages = self._staged.stages
         slots = graph.slots()

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from keenflow.jit.terms import Assemble, Map, MatMul, Reduce, Splat, Term, View, reachable
+from keenflow.jit.terms import Assemble, Map, MatMul, Reduce, Sliding, Splat, Term, View, reachable
+from keenflow.jit.windows import takes_epilogue
 
 # LLVM's time grows faster than the length of a loop body.
 _LONGEST_TREE = 64
@@ -48,7 +49,7 @@ def fuse(roots: Collection[Term]) -> list[Group]:
     inlined = _inlined_maps(terms, set(roots))
     homes: dict[Term, Group] = {}
     for position, term in enumerate(terms):
-        if term in inlined or not isinstance(term, Map | Reduce | MatMul | Assemble):
+        if term in inlined or not isinstance(term, Map | Reduce | MatMul | Sliding | Assemble):
             continue
         body, operands = _tree(term, inlined)
         sources = {homes[owner(operand)] for operand in operands if owner(operand) in homes}
@@ -120,6 +121,7 @@ def _host(
     latest = max((source.position for source in sources), default=0)
     for group in sorted(sources - viewed, key=lambda group: -group.position):
         takes_maps = group.anchor is None or isinstance(group.anchor, MatMul)
+        takes_maps |= isinstance(group.anchor, Sliding) and takes_epilogue(group.anchor)
         # A group that nothing waits for yet may be put off until the other operands are ready.
         in_order = group.position == latest or not group.before
         if takes_maps and in_order and len(group.maps) + length <= _LONGEST_BODY:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from keenflow.core.dtypes import DType
-from keenflow.core.lowering import Combiner
+from keenflow.core.lowering import Combiner, Window
 from keenflow.core.shapes import Size
 from keenflow.jit.extents import same
 
@@ -41,7 +41,7 @@ class Instruction(NamedTuple):
     """One scalar step of a loop body. `args` are the positions of earlier instructions.
 
     Besides the primitives there are "load" (of the access in `detail`), "splat" (of the number or
-    size in `detail`) and "product" (the element of the kernel's matrix product).
+    size in `detail`) and "product" (the element that the kernel's `product` or `sweep` gives).
     """
 
     primitive: str
@@ -70,6 +70,17 @@ class Product(NamedTuple):
     depth: Size
 
 
+class Sweep(NamedTuple):
+    """A rule of `jit/windows.py`. The strides of each operand are over its own shape."""
+
+    rule: str
+    windows: tuple[Window, ...]
+    operands: tuple[Access, ...]
+    shapes: tuple[tuple[Size, ...], ...]
+    # The steps of the rule for each element of the kernel's shape.
+    depth: Size
+
+
 @dataclass(eq=False)
 class Kernel:
     """For each index in `shape`, runs `body`, then stores. No store comes before a load."""
@@ -81,6 +92,13 @@ class Kernel:
     product: Product | None = None
     # Set for a check: unless this scalar is true after the kernel, the run ends.
     verdict: Buffer | None = None
+    sweep: Sweep | None = None
+
+    @property
+    def depth(self) -> Size:
+        """How many steps it takes to make the "product" of one element."""
+        source = self.product or self.sweep
+        return source.depth if source else 0
 
     @property
     def element_accesses(self) -> list[Access]:
@@ -90,7 +108,7 @@ class Kernel:
     @property
     def accesses(self) -> list[Access]:
         factors = [self.product.a, self.product.b] if self.product else []
-        return factors + self.element_accesses
+        return [*factors, *(self.sweep.operands if self.sweep else ()), *self.element_accesses]
 
 
 @dataclass

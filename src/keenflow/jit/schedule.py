@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from keenflow.jit import memory
+from keenflow.jit import memory, windows
 from keenflow.jit.extents import same
 from keenflow.jit.fusion import Group, fuse, owner
 from keenflow.jit.loops import Access, Buffer, Instruction, Kernel, Plan, Product, Reduction
@@ -16,6 +16,7 @@ from keenflow.jit.terms import (
     MatMul,
     Ramp,
     Reduce,
+    Sliding,
     Splat,
     Term,
     row_major,
@@ -80,7 +81,7 @@ def _copy(term: Term) -> Map:
 
 
 def _owning(term: Term) -> Term:
-    return term if isinstance(term, Map | Reduce | MatMul | Assemble) else _copy(term)
+    return term if isinstance(term, Map | Reduce | MatMul | Sliding | Assemble) else _copy(term)
 
 
 def _order_last(writer: Group, readers: list[tuple[Group, bool]], gates: list[Group]) -> bool:
@@ -155,10 +156,13 @@ def _kernels(group: Group, buffers: Mapping[Term, Buffer]) -> list[Kernel]:
             for part, (strides, offset) in zip(anchor.args, anchor.places, strict=True)
         ]
     body = _Body(buffers)
-    product = None
+    product = sweep = None
     if isinstance(anchor, MatMul):
         a, b = anchor.args
         product = Product(_access(a, buffers), _access(b, buffers), a.shape[-1])
+        body.add(anchor, Instruction("product", anchor.dtype))
+    elif isinstance(anchor, Sliding):
+        sweep = windows.sweep_of(anchor, [_access(arg, buffers) for arg in anchor.args])
         body.add(anchor, Instruction("product", anchor.dtype))
     for member in sorted(group.maps, key=lambda term: term.serial):
         args = tuple(map(body.position, member.args))
@@ -166,7 +170,7 @@ def _kernels(group: Group, buffers: Mapping[Term, Buffer]) -> list[Kernel]:
     if isinstance(anchor, Reduce):
         return [_reduction(anchor, body, buffers[anchor])]
     stores = [(body.position(h), _access(h, buffers)) for h in group.heads if h in buffers]
-    return [Kernel(group.heads[0].shape, body.instructions, stores, product=product)]
+    return [Kernel(group.heads[0].shape, body.instructions, stores, product=product, sweep=sweep)]
 
 
 def _reduction(term: Reduce, body: _Body, buffer: Buffer) -> Kernel:

@@ -4,7 +4,7 @@ A run keeps its arrays in a list. Every value of the graph has a slot there, in 
 constants, outputs of nodes; the slots after those hold what only native code reads.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from keenflow.core.op import Effect
 from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
-from keenflow.jit import schedule
+from keenflow.jit import preparation, schedule
 from keenflow.jit.builder import NATIVE_DTYPES, TermBuilder
 from keenflow.jit.loops import Plan
 from keenflow.jit.patterns import Source
@@ -47,6 +47,8 @@ class Stage:
     variables: list[Held] = field(default_factory=list)
     # Pairs of slots, (to, from), for values that are just one of the segment's arguments.
     aliases: list[tuple[int, int]] = field(default_factory=list)
+    # It has no nodes, and prepares weights for the next stage. Its results can be kept.
+    prepares: bool = False
 
 
 class Staged(NamedTuple):
@@ -254,16 +256,41 @@ class _Stager(TermBuilder):
                 results.append(term)
             self.terms[value] = self.input(slot, term.dtype, term.shape)
         if segment.nodes:
+            handles: dict[Any, Input] = self.initial
+            segment.variables = [Held(h.slot, a.slot, a in writes) for h, a in handles.items()]
+            twin = self._prepare([*results, *writes.values(), *self.checks], writes)
+            results, self.checks = list(map(twin, results)), list(map(twin, self.checks))
+            writes = {variable: twin(value) for variable, value in writes.items()}
             roots = [*results, *writes, *writes.values(), *self.checks]
             arguments = self._arguments(
                 roots, whole_graph=len(segment.nodes) == len(self.graph.nodes)
             )
             segment.arguments = [term.slot for term in arguments]
             segment.plan = schedule.plan(arguments, results, writes, self.checks)
-            handles: dict[Any, Input] = self.initial
-            segment.variables = [Held(h.slot, a.slot, a in writes) for h, a in handles.items()]
             self.stages.append(segment)
         self._begin_segment()
+
+    def _prepare(self, roots: Sequence[Term], written: Collection[Input]) -> Callable[[Term], Term]:
+        """Adds a stage for the open segment's work on weights alone, if that is worth keeping.
+
+        Returns what gives each root in terms of that stage's results.
+        """
+        first = len(self.graph.inputs)
+        steady = {term.slot for term in self.initial.values() if term not in written}
+        steady.update(self.preset, range(first, first + len(self.graph.constants)))
+        kept = preparation.worth_keeping(roots, steady)
+        if not kept:
+            return lambda root: root
+        inputs = {term: self.input(self._new_slot(), term.dtype, term.shape) for term in kept}
+        arguments = self._arguments(kept, whole_graph=False)
+        stage = Stage(plan=schedule.plan(arguments, kept, {}, ()), prepares=True)
+        stage.arguments = [term.slot for term in arguments]
+        stage.results = [term.slot for term in inputs.values()]
+        # Each variable is read once, so that both stages see the same value.
+        stage.variables = [held for held in self.segment.variables if not held.written]
+        self.segment.variables = [held for held in self.segment.variables if held.written]
+        self.stages.append(stage)
+        return preparation.substitution(roots, inputs)
 
     def _arguments(self, roots: Sequence[Term], whole_graph: bool) -> list[Input]:
         """What the roots read, with the graph's inputs last.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keenflow.core.dtypes import DType
-from keenflow.core.lowering import Combiner
+from keenflow.core.lowering import Combiner, Window
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
 
@@ -101,6 +101,13 @@ class Reduce(Term):
 
 class MatMul(Term):
     """The product of two arguments that have the same batch axes."""
+
+
+class Sliding(Term):
+    """What windows make of the image that is its first argument. `jit/windows.py` has the rules."""
+
+    rule: str
+    windows: tuple[Window, ...]
 
 
 class Assemble(Term):

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keenflow.core import dtypes, shapes
-from keenflow.core.dtypes import FLOATS
+from keenflow.core.dtypes import FLOATS, DType
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Op
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, creation, movement
 from keenflow.ops.cast import cast
@@ -88,6 +89,35 @@ def _normalize(
     return [y, mean, variance, *used, np.zeros(1, scale.dtype)]
 
 
+def _lower(
+    m: Builder, x: Term, scale: Term, offset: Term, mean: Term, variance: Term, **attrs: Any
+) -> list[Term]:
+    layout, wide = _layout(attrs["data_format"]), scale.dtype
+    values, used = m.cast(x, wide), (mean, variance)
+
+    def column(vector: Term) -> Term:
+        return m.reshape(vector, (*vector.shape, *layout.column[1:]))
+
+    if attrs["is_training"]:
+        count = math.prod(x.shape[axis] for axis in layout.others)
+        size, freedom = (_number(m, n, wide) for n in (count, max(count - 1, 1)))
+        center = m.reduce("add", values, layout.others) / size
+        deviation = values - column(center)
+        used = center, m.reduce("add", deviation * deviation, layout.others) / size
+        fresh = center, used[1] * (size / freedom)
+        rate = as_single(attrs["exponential_avg_factor"])
+        if rate != 1:
+            fresh = mean * (1 - rate) + fresh[0] * rate, variance * (1 - rate) + fresh[1] * rate
+        mean, variance = fresh
+    factor = scale / m.sqrt(used[1] + as_single(attrs["epsilon"]))
+    y = (values - column(used[0])) * column(factor) + column(offset)
+    return [m.cast(y, x.dtype), mean, variance, *used, m.literal([0], wide)]
+
+
+def _number(m: Builder, count: Size, dtype: DType) -> Term:
+    return m.cast(m.literal(count, dtypes.int64), dtype)
+
+
 def _backward_shapes(
     g: Any, x: Any, scale: Any, mean: Any, variance: Any, *_: Any, **attrs: Any
 ) -> list[Shape]:
@@ -116,6 +146,25 @@ def _backward(
     else:
         for_x = g * factor
     return [for_x, for_scale, for_offset, mean[:0], mean[:0]]
+
+
+def _lower_backward(
+    m: Builder, g: Term, x: Term, scale: Term, mean: Term, variance: Term, *_: Term, **attrs: Any
+) -> list[Term]:
+    layout, wide = _layout(attrs["data_format"]), mean.dtype
+
+    def column(vector: Term) -> Term:
+        return m.reshape(vector, (*vector.shape, *layout.column[1:]))
+
+    for_x, centered = m.cast(g, wide), m.cast(x, wide) - column(mean)
+    inverse = 1 / m.sqrt(variance + as_single(attrs["epsilon"]))
+    for_offset = m.reduce("add", for_x, layout.others)
+    for_scale = m.reduce("add", for_x * centered, layout.others) * inverse
+    if attrs["is_training"]:
+        size = _number(m, math.prod(x.shape[axis] for axis in layout.others), wide)
+        for_x = centered * column(for_scale * inverse / -size) + for_x - column(for_offset / size)
+    for_x = m.cast(for_x * column(m.cast(scale, wide) * inverse), x.dtype)
+    return [for_x, for_scale, for_offset, *[m.literal([], wide)] * 2]
 
 
 def _backward_gradient(forward: Forward, upstream: Any, needs: Sequence[bool]) -> Gradients:
@@ -187,6 +236,7 @@ def _declare(version: str, statistic: str, reserves: int) -> Op:
         attrs=attrs,
         kernel=_backward,
         shape=_backward_shapes,
+        lower=_lower_backward,
         saves="y_backprop x scale reserve_space_1 reserve_space_2",
         gradient=_backward_gradient,
     )
@@ -200,6 +250,7 @@ def _declare(version: str, statistic: str, reserves: int) -> Op:
         attrs={**attrs, "exponential_avg_factor": 1.0},
         kernel=outputs(_normalize),
         shape=outputs(_forward_shapes),
+        lower=outputs(_lower),
         saves="x scale out",
         gradient=gradient,
     )

@@ -214,6 +214,11 @@ class HloBuilder:
         )
         return self.emit(template, a.dtype, (*batch, a.shape[-2], b.shape[-1]), a, b)
 
+    def _slide(self, *operands: Any) -> Instruction:
+        raise NotLowered("sliding windows are not written")
+
+    convolve = correlate = pool = unpool = _slide
+
     # Movement
 
     def reshape(self, x: Instruction, shape: Sequence[Size]) -> Instruction:

@@ -26,10 +26,6 @@ _WIDE_PANELS = 4
 # far apart that they crowd into few sets of the cache.
 _PACK_BEYOND_ROW_BYTES = 1024
 _PACK_FROM_ROWS = 48
-# Fewer sums than this cannot keep two multiply-add units of latency four busy.
-_LEAST_SUMS = 8
-# Each row of a tile may need an address register of its own.
-_MOST_ROWS = 8
 
 
 def emit_matmul(module: Module, kernel: Kernel, setting: Setting) -> Code:
@@ -40,19 +36,6 @@ def _tile_width(target: Target, columns: Size, lanes: int) -> int:
     """The vectors across a tile: as many as fit, spread evenly over the panels."""
     needed = ceil_div(max(hint(columns), 1), lanes)
     return int(ceil_div(needed, ceil_div(needed, target.registers // 8)))
-
-
-def _tile_rows(target: Target, rows: Size, width: int) -> int:
-    """The rows of a tile that waste the least on a ragged last tile and on loads."""
-    most = min((target.registers - width - 2) // width, _MOST_ROWS)
-    if not isinstance(rows, int):
-        return most
-
-    def cost(count: int) -> float:
-        per_step = max(count * width, _LEAST_SUMS) + (count + width) / 4
-        return float(ceil_div(rows, count) * per_step)
-
-    return min(range(1, most + 1), key=cost)
 
 
 class _MatMul:
@@ -72,7 +55,9 @@ class _MatMul:
 
         lanes = module.target.vector_bytes // max(4, a.dtype.size)
         width = _tile_width(module.target, self.columns.size, lanes)
-        self.tile = Tile(a.dtype, _tile_rows(module.target, self.rows.size, width), width, lanes)
+        self.tile = Tile(
+            a.dtype, microkernel.tile_rows(module.target, self.rows.size, width), width, lanes
+        )
         self.epilogue_lanes = lanes_for(module, kernel, self.columns.size)
         self.slices = max(1, ceil_div(hint(self.depth), _DEEPEST_SLICE))
         self.panels = ceil_div(self.columns.size, self.tile.columns)

@@ -1,11 +1,19 @@
 """The two inner routines of a matrix product: the register tile, and packing its right operand."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from keenflow.core.dtypes import DType
+from keenflow.core.shapes import Size
 from keenflow.jit.cpu import vectors
-from keenflow.jit.cpu.emit import Function, Index, Module, Value
+from keenflow.jit.cpu.emit import Function, Index, Module, Value, ceil_div
+from keenflow.jit.cpu.llvm import Target
 from keenflow.jit.cpu.vectors import Vector
+
+# Fewer sums than this cannot keep two multiply-add units of latency four busy.
+_LEAST_SUMS = 8
+# Each row of a tile may need an address register of its own.
+_MOST_ROWS = 8
 
 
 class Tile(NamedTuple):
@@ -19,6 +27,31 @@ class Tile(NamedTuple):
     @property
     def columns(self) -> int:
         return self.width * self.lanes
+
+
+def tile_rows(target: Target, rows: Size, width: int) -> int:
+    """The rows of a tile that waste the least on a ragged last tile and on loads."""
+    most = min((target.registers - width - 2) // width, _MOST_ROWS)
+    if not isinstance(rows, int):
+        return most
+
+    def cost(count: int) -> float:
+        per_step = max(count * width, _LEAST_SUMS) + (count + width) / 4
+        return float(ceil_div(rows, count) * per_step)
+
+    return min(range(1, most + 1), key=cost)
+
+
+def accumulate(
+    tile: Tile, left: Sequence[Value], right: Sequence[Value], totals: Sequence[Vector]
+) -> list[Vector]:
+    """One step of depth: adds the element at each of `left` times the vector at each of `right`."""
+    factors = [vectors.load(pointer, tile.dtype, tile.lanes) for pointer in right]
+    running, following = iter(totals), []
+    for pointer in left:
+        element = vectors.load(pointer, tile.dtype, tile.lanes, stride=0)
+        following += [element.fma(factor, next(running)) for factor in factors]
+    return following
 
 
 def _routine(module: Module, pointers: int, *sizes: Index) -> tuple[Function, list[Index]]:
@@ -54,17 +87,10 @@ def multiply(
 
     def step(k: Index, *totals: Vector) -> list[Vector]:
         a_column, b_row = f.advance(a, k * a_step * size), f.advance(b, k * b_step * size)
-        right = [
-            vectors.load(f.advance(b_row, n * vector_bytes), tile.dtype, tile.lanes)
-            for n in range(tile.width)
-        ]
+        right = [f.advance(b_row, n * vector_bytes) for n in range(tile.width)]
         if ahead:
             vectors.prefetch(f.advance(later, k * gap))
-        running, following = iter(totals), []
-        for start in starts:
-            left = vectors.load(f.advance(a_column, start), tile.dtype, tile.lanes, stride=0)
-            following += [left.fma(vector, next(running)) for vector in right]
-        return following
+        return accumulate(tile, [f.advance(a_column, start) for start in starts], right, totals)
 
     zero = vectors.splat(f, 0, tile.dtype, tile.lanes)
     totals = f.repeat(0, depth, 1, step, [zero] * (tile.rows * tile.width))

@@ -9,11 +9,14 @@ from collections.abc import Collection
 from typing import Any
 
 from keenflow.jit.cpu import runtime
+from keenflow.jit.cpu.convolution import emit_convolution
 from keenflow.jit.cpu.elementwise import emit_elementwise
 from keenflow.jit.cpu.emit import Function, Index, Module
+from keenflow.jit.cpu.filter_gradient import emit_filter_gradient
 from keenflow.jit.cpu.frame import GRAIN, Code, Setting
 from keenflow.jit.cpu.matmul import emit_matmul
 from keenflow.jit.cpu.reduction import emit_reduction
+from keenflow.jit.cpu.stencil import emit_stencil
 from keenflow.jit.extents import hint, key, same
 from keenflow.jit.loops import Access, Buffer, Kernel, Plan
 from keenflow.jit.memory import ALIGNMENT
@@ -25,6 +28,11 @@ _SCATTERED_FROM_BYTES = 24 << 10
 _STREAMED_FROM_BYTES = 64 << 10
 # A plan this long is an unrolled loop, whose turns often differ only in their constants.
 _NUMBERS_PASSED_FROM_KERNELS = 256
+_SWEEPS = {
+    "convolve": emit_convolution,
+    "correlate": emit_filter_gradient,
+    "correlate_each": emit_filter_gradient,
+}
 
 
 def threads_for(f: Function, codes: Collection[Code]) -> Index:
@@ -55,6 +63,7 @@ def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, 
         )
         emit = emit_reduction if kernel.reduction else emit_elementwise
         emit = emit_matmul if kernel.product else emit
+        emit = _SWEEPS.get(kernel.sweep.rule, emit_stencil) if kernel.sweep else emit
         unrolled = len(kernels) >= _NUMBERS_PASSED_FROM_KERNELS
         codes[kernel] = emit(module, kernel, Setting(symbol_count, follows, streamed, unrolled))
         if hint(codes[kernel].cycles) >= 2 * GRAIN:
@@ -63,7 +72,7 @@ def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, 
 
 
 def _steps(kernel: Kernel) -> int:
-    return hint(math.prod(kernel.shape) * (kernel.product.depth if kernel.product else 1))
+    return hint(math.prod(kernel.shape) * (kernel.depth if kernel.product or kernel.sweep else 1))
 
 
 def _contended_stores(kernels: list[Kernel]) -> set[Access]:

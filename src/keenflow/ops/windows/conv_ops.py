@@ -10,13 +10,14 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.attributes import Attr
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, batching, indices, movement, transposing
 from keenflow.ops.batching import Batch
 from keenflow.ops.indices import Gradients
-from keenflow.ops.windows import conv_kernels, geometry
+from keenflow.ops.windows import conv_kernels, geometry, lowerings
 from keenflow.ops.windows.geometry import Axis, Sliding, require_shape, with_rank
 
 Sizes = tuple[Size, ...]
@@ -50,8 +51,11 @@ def _plan(
     output = _output_shape(sliding, depthwise, image, filter)
     for shape in (image, filter, output):
         indices.check_room(shape, 4)
-    grouped = (*filter[:-2], 1, filter[-2] * filter[-1]) if depthwise else filter
-    return output, grouped, sliding.axes(image, filter[:-2])
+    return output, _grouped(depthwise, filter), sliding.axes(image, filter[:-2])
+
+
+def _grouped(depthwise: bool, filter: Sizes) -> Sizes:
+    return (*filter[:-2], 1, filter[-2] * filter[-1]) if depthwise else filter
 
 
 def _widened(x: Array) -> Array:
@@ -131,6 +135,7 @@ class Convolution:
             "input: T, filter: T",
             kernel=self._convolve,
             shape=self._shape,
+            lower=self._lower,
             saves="input filter",
             gradient=self._gradient,
             batch=self._batch,
@@ -141,6 +146,7 @@ class Convolution:
             types={"T": allowed, **({"Tshape": dtypes.INDICES} if version else {})},
             kernel=self._to_input,
             shape=self._to_input_shape,
+            lower=self._lower_to_input,
             saves="filter out_backprop",
             gradient=self._to_input_gradient,
             batch=self._batch_to_input,
@@ -150,6 +156,7 @@ class Convolution:
             "input: T, filter_sizes: int32, out_backprop: T",
             kernel=self._to_filter,
             shape=self._to_filter_shape,
+            lower=self._lower_to_filter,
             saves="input out_backprop",
             gradient=self._to_filter_gradient,
             batch=self._batch_to_filter,
@@ -200,6 +207,23 @@ class Convolution:
         shape = indices.as_shape(indices.vector(sizes, "filter_sizes"))
         require_shape(g.shape, _output_shape(sliding, self.depthwise, x.shape, shape), "gradient")
         return with_rank(shape, self.rank, "filter")
+
+    def _lower(self, m: Builder, x: Term, w: Term, **attrs: Any) -> Term:
+        sliding = geometry.sliding(self.rank, **attrs)
+        output = _output_shape(sliding, self.depthwise, x.shape, w.shape)
+        w = m.reshape(w, _grouped(self.depthwise, w.shape))
+        return lowerings.convolve(m, x, w, sliding, output)
+
+    def _lower_to_input(self, m: Builder, sizes: Term, w: Term, g: Term, **attrs: Any) -> Term:
+        sliding = geometry.sliding(self.rank, **attrs)
+        image = _input_sizes(sliding, m.ints(sizes), w.shape, g.shape)
+        w = m.reshape(w, _grouped(self.depthwise, w.shape))
+        return lowerings.input_gradient(m, g, w, sliding, image)
+
+    def _lower_to_filter(self, m: Builder, x: Term, sizes: Term, g: Term, **attrs: Any) -> Term:
+        sliding, shape = geometry.sliding(self.rank, **attrs), tuple(m.ints(sizes))
+        grouped = _grouped(self.depthwise, shape)
+        return m.reshape(lowerings.filter_gradient(m, x, g, sliding, grouped), shape)
 
     def _gradient(self, forward: Forward, g: Tensor, needs: Sequence[bool]) -> Gradients:
         (x, w), attrs = forward.inputs, forward.attrs

@@ -5,6 +5,7 @@ from typing import Any
 
 from keenflow.core import dtypes
 from keenflow.core.attributes import Attr
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Gradient, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
@@ -31,6 +32,10 @@ def _declare(name: str, images: str, saves: str, gradient: Gradient) -> Op:
         image = geometry.with_rank(inputs[0].shape, 4, "input")
         return image if name == "MaxPoolGrad" else (image[0], None, None, None)
 
+    def lower(m: Builder, *inputs: Term, **attrs: Any) -> Any:
+        ksize, strides = (tuple(map(int, m.ints(sizes))) for sizes in inputs[-2:])
+        return first.lower(m, *inputs[:-2], ksize=ksize, strides=strides, **attrs)  # type: ignore[misc]
+
     return Op(
         f"{name}V2",
         f"{images}, ksize: int32, strides: int32",
@@ -39,6 +44,7 @@ def _declare(name: str, images: str, saves: str, gradient: Gradient) -> Op:
         attrs={"padding": Attr("string"), "data_format": "NHWC"},
         kernel=kernel,
         shape=shape,
+        lower=lower if first.lower else None,
         saves=f"{saves} ksize strides",
         gradient=gradient,
     )

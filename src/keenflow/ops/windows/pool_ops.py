@@ -11,13 +11,14 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.attributes import Attr
 from keenflow.core.dtypes import FLOATS, INDICES, REALS, DType
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, batching, broadcasting, creation, indices
 from keenflow.ops import padding as pads
 from keenflow.ops.indices import Gradients
-from keenflow.ops.windows import geometry, pool_kernels
+from keenflow.ops.windows import geometry, lowerings, pool_kernels
 from keenflow.ops.windows.geometry import Sliding, require_shape, with_rank
 from keenflow.ops.windows.pool_kernels import Axes
 
@@ -39,11 +40,13 @@ def _pooled_shape(rank: int, shape: Shape, **attrs: Any) -> tuple[Size, ...]:
     return tuple(sliding.windows(axis, *pair) for axis, pair in enumerate(pairs))
 
 
-@functools.lru_cache(maxsize=indices.KEPT)
-def _axes(rank: int, shape: tuple[int, ...], **attrs: Any) -> Axes:
+def _axes_of(rank: int, shape: tuple[Size, ...], **attrs: Any) -> Axes:
     sliding = _sliding(rank, **attrs)
     pairs = zip(with_rank(shape, rank, "input"), attrs["ksize"], strict=True)
     return tuple(sliding.along(axis, *pair) for axis, pair in enumerate(pairs))
+
+
+_axes = functools.lru_cache(maxsize=indices.KEPT)(_axes_of)
 
 
 def _pool(kernel: Callable[[Array, Axes], Array], x: Array, axes: Axes) -> Any:
@@ -106,6 +109,9 @@ def _max_pool(name: str, rank: int) -> Op:
         f"orig_input: {image}, orig_output: {image}, grad: T",
         planar,
         types={"T": REALS, image: REALS},
+        lower=lambda m, x, y, g, **attrs: lowerings.route(
+            m, x, g, _axes_of(rank, x.shape, **attrs)
+        ),
         **backward(picks=False),
     )
     pick: Op = _declare(
@@ -123,6 +129,7 @@ def _max_pool(name: str, rank: int) -> Op:
         types={"T": REALS},
         kernel=lambda x, **attrs: _pool(pool_kernels.maxima, x, _axes(rank, x.shape, **attrs)),
         shape=lambda x, **attrs: _pooled_shape(rank, x.shape, **attrs),
+        lower=lambda m, x, **attrs: lowerings.maxima(m, x, _axes_of(rank, x.shape, **attrs)),
         saves="input out",
         gradient=lambda f, g, needs: [route(f.inputs[0], f.output, g, **f.attrs)],
     )
@@ -200,6 +207,9 @@ def _avg_pool(name: str, rank: int, argument: str) -> Op:
         require_shape(g.shape, _pooled_shape(rank, shape, **attrs), "gradient")
         return with_rank(shape, rank, "input")
 
+    def lower_spread(m: Builder, sizes: Term, g: Term, **attrs: Any) -> Term:
+        return lowerings.spread(m, g, _axes_of(rank, tuple(m.ints(sizes)), **attrs))
+
     def batch_spread(batch: batching.Batch) -> Tensor:
         sizes, rows = batch.shared(0), batch.sizes(1)
         g = batching.reshaped(batch.inputs[1], [batch.size * rows[0]], rows[1:])
@@ -216,6 +226,7 @@ def _avg_pool(name: str, rank: int, argument: str) -> Op:
         types={"T": FLOATS},
         kernel=spread,
         shape=spread_shape,
+        lower=lower_spread,
         gradient=lambda forward, g, needs: [None, pool(g, **forward.attrs)],
         batch=batch_spread,
     )
@@ -226,6 +237,7 @@ def _avg_pool(name: str, rank: int, argument: str) -> Op:
         types={"T": FLOATS},
         kernel=lambda x, **attrs: _pool(pool_kernels.means, x, _axes(rank, x.shape, **attrs)),
         shape=lambda x, **attrs: _pooled_shape(rank, x.shape, **attrs),
+        lower=lambda m, x, **attrs: lowerings.means(m, x, _axes_of(rank, x.shape, **attrs)),
         gradient=gradient,
     )
     return pool

@@ -1,0 +1,89 @@
+"""Work on a network's weights alone, such as packing filters and folding a batch norm's statistics.
+
+It becomes a native call of its own, which runs again only when one of its arrays is another. The
+array that a variable has lent to a reader is never written again, so a new value is a new array.
+"""
+
+import copy
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from keenflow.core.resources import aligned_empty
+from keenflow.core.tensor import Array
+from keenflow.jit.extents import Extent
+from keenflow.jit.fusion import owner
+from keenflow.jit.terms import Assemble, Input, Map, Ramp, Sliding, Splat, Term, View, reachable
+
+
+def worth_keeping(roots: Sequence[Term], steady: Collection[int]) -> list[Term]:
+    """The last terms on the way to the roots that read only the inputs in the `steady` slots."""
+    terms = reachable(roots)
+    if not any(isinstance(term, Sliding) for term in terms):
+        return []
+    # For each term that is the same in every call, whether it reads any array.
+    reads: dict[Term, bool] = {}
+    kept: dict[Term, None] = {}
+    for term in terms:
+        if isinstance(term, Input):
+            if term.slot in steady and _has_no_symbols(term):
+                reads[term] = True
+        elif _is_movable(term) and all(arg in reads for arg in term.args):
+            reads[term] = any(reads[arg] for arg in term.args)
+        else:
+            for base in map(owner, term.args):
+                if reads.get(base) and not isinstance(base, Input):
+                    kept[base] = None
+    return list(kept)
+
+
+def _is_movable(term: Term) -> bool:
+    return isinstance(term, Map | View | Assemble | Splat | Ramp) and _has_no_symbols(term)
+
+
+def _has_no_symbols(term: Term) -> bool:
+    def is_fixed(field: Any) -> bool:
+        if isinstance(field, tuple):
+            return all(map(is_fixed, field))
+        return not isinstance(field, Extent)
+
+    return all(map(is_fixed, vars(term).values()))
+
+
+def substitution(roots: Sequence[Term], inputs: Mapping[Term, Term]) -> Callable[[Term], Term]:
+    """What gives each root anew, reading the values of `inputs` in place of its keys."""
+    twins = dict(inputs)
+    for term in reachable(roots):
+        if term not in twins and any(arg in twins for arg in term.args):
+            twins[term] = twin = copy.copy(term)
+            twin.args = tuple(twins.get(arg, arg) for arg in term.args)
+    return lambda root: twins.get(root, root)
+
+
+class Kept:
+    """A native call that repeats its last results for as long as it gets the same arrays."""
+
+    def __init__(
+        self, native: Callable[..., tuple[Array, ...] | None], takes_symbols: bool
+    ) -> None:
+        self._native = native
+        # The symbols' values come first. They do not change the results.
+        self._first = int(takes_symbols)
+        self._last: tuple[tuple[Array, ...], tuple[Array, ...]] | None = None
+
+    def __call__(self, *arguments: Array) -> tuple[Array, ...] | None:
+        arrays, last = arguments[self._first :], self._last
+        if last is not None and all(map(operator.is_, arrays, last[0])):
+            return last[1]
+        self._last = last = None
+        results = list(self._native(*(np.require(x, requirements="CA") for x in arguments)) or ())
+        if not results:
+            return None
+        # One at a time, so that only one is ever held twice.
+        for place, result in enumerate(results):
+            results[place] = aligned_empty(result.shape, result.dtype)
+            results[place][...] = result
+        self._last = last = arrays, tuple(results)
+        return last[1]
