@@ -13,6 +13,7 @@ import keenflow as tf
 from keenflow.core import offload
 from keenflow.function import single_ops
 from keenflow.jit import executable
+from keenflow.ops.philox import Philox
 from tests.jit.observing import watching
 
 HOT = 4
@@ -78,6 +79,7 @@ LEFT_TO_NUMPY = {
     "a copy": (lambda x: tf.tile(x, [1, 2]), X),
     "a cheap op on a view": (lambda x: -tf.transpose(x), X),
     "a product for BLAS": (lambda x: tf.matmul(x, x, transpose_b=True), X),
+    "two passes for one": (lambda x: tf.argmax(x, 1), X),
     "no native dtype": (tf.exp, X.astype(np.float16)),
     "an effect": (lambda x: tf.raw_ops.AssignAddVariableOp(resource=V.handle, value=x) or x, X),
 }
@@ -148,6 +150,13 @@ def test_threads_share_one_compilation(seen):
         for result in pool.map(lambda _: hot(tf.math.erf, X), range(4)):
             np.testing.assert_allclose(result, special.erf(X), atol=1e-6)
     assert len(seen.compiled) == 1
+
+
+def test_compiled_random_bits_are_the_same_bits(seen):
+    place = Philox(0x299F31D0A4093822, 0xF370734413198A2E, 2**64 - 20_000)
+    first, *_, last = [place.blocks(offload.LARGE * 3 + 1) for _ in range(HOT)]
+    assert seen.compiled
+    np.testing.assert_array_equal(last, first, strict=True)
 
 
 def test_the_switch_turns_it_off(seen, monkeypatch):

@@ -55,3 +55,42 @@ def test_many_short_searches(random, side, length):
     )
     expected = [np.searchsorted(*pair, side) for pair in zip(ordered, values, strict=True)]
     np.testing.assert_array_equal(tf.searchsorted(ordered, values, side), expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "float32"])
+@pytest.mark.parametrize(("shape", "axis"), [((9001, 3), 1), ((9001, 3), 0), ((2, 3001, 2), 1)])
+@pytest.mark.parametrize("name", ["sum", "prod", "max", "min"])
+def test_reductions_of_short_rows(random, name, shape, axis, dtype):
+    # Odd integers and float signs have exact products that are not zero.
+    x = random.choice(range(-99, 99, 2) if "int" in dtype else [-1, 1], shape).astype(dtype)
+    expected = getattr(np, name)(x, axis, keepdims=True).astype(dtype)
+    np.testing.assert_array_equal(
+        getattr(tf, f"reduce_{name}")(x, axis, True), expected, strict=True
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float64"])
+@pytest.mark.parametrize(("name", "empty"), [("sum", 0), ("prod", 1), ("max", 0), ("min", 0)])
+def test_long_sorted_segments(random, name, empty, dtype):
+    ids = np.sort(random.choice([1, 2, 5], 200))
+    x = random.choice([-2, -1, 1], 200).astype(dtype)
+    runs = [getattr(np, name)(x[ids == n]) if n in ids else empty for n in range(6)]
+    found = getattr(tf.math, f"segment_{name}")(x, ids)
+    np.testing.assert_array_equal(found, np.array(runs).astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_partitions_keep_their_order(random, count):
+    x, ids = random.normal(size=(500, 2)), random.integers(count, size=500, dtype=np.int32)
+    for number, part in enumerate(tf.dynamic_partition(x, ids, count)):
+        np.testing.assert_array_equal(part, x[ids == number])
+
+
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_local_response_reaches_only_neighbours(random, spoilt):
+    x = random.normal(size=(1, 2, 2, 9)).astype(np.float32)
+    x[0, 0, 0, 0] = np.nan if spoilt else 1
+    sums = np.stack([np.square(x[..., max(c - 2, 0) : c + 3]).sum(-1) for c in range(9)], -1)
+    np.testing.assert_allclose(
+        tf.nn.local_response_normalization(x, 2), x / (1 + sums) ** 0.5, 1e-5
+    )

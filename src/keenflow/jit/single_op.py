@@ -23,6 +23,7 @@ _STEPS_TO_COMBINE = 4
 _MULTIPLICATIONS_PER_STEP = 4
 # The multiplications in one matrix product that repay a call of BLAS.
 _LEAST_FOR_BLAS = 4096
+_LONG_ROW = 64
 
 
 class Cost(NamedTuple):
@@ -44,7 +45,9 @@ def weigh(op: Op, attrs: Mapping[str, Any], arrays: Sequence[Array]) -> Cost | N
         plans = [each.plan for each in stage(graph, sources, threads=1).stages]
         if all(plans):
             kernels = [kernel for plan in plans if plan for kernel in plan.kernels]
-            if not any(map(_computes, kernels)) or _suits_blas(kernels, arrays):
+            if not any(map(_computes, kernels)):
+                return None
+            if _suits_blas(kernels, arrays) or _rereads_rows(kernels):
                 return None
             size = max(x.size for x in arrays)
             own = sum(math.prod(k.shape) * _body_steps(k) for k in kernels)
@@ -69,6 +72,17 @@ def _suits_blas(kernels: Sequence[Kernel], arrays: Sequence[Array]) -> bool:
         and right == math.prod(arrays[-1].shape[-2:])
         and rows * right >= _LEAST_FOR_BLAS
     )
+
+
+def _rereads_rows(kernels: Sequence[Kernel]) -> bool:
+    """Whether the work is several cheap passes along long rows, where NumPy's kernel makes one."""
+    passes = [
+        k
+        for k in kernels
+        if k.reduction and k.reduction.axes == (len(k.shape) - 1,) and k.shape[-1] >= _LONG_ROW
+    ]
+    steps = [step.primitive for kernel in kernels for step in kernel.body]
+    return len(passes) > 1 and _SERIES.isdisjoint(steps)
 
 
 def _body_steps(kernel: Kernel) -> int:

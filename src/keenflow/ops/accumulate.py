@@ -28,10 +28,11 @@ _BLOCK = 256
 _DOT_BLOCK = 16 * _BLOCK
 # Up to here NumPy finds the position of an extreme sooner than it sets up a reduction.
 _SEARCHED = 2048
+# NumPy starts its inner loop anew for each row, which is most of the time if many rows are short.
+_MANY, _SHORT, _JOINED = 8192, 16, 128
 
-# NumPy's stubs lack the positional form of these, which is the faster one.
+# NumPy's stubs lack the positional form of this, which is the faster one.
 _add: Any = np.add.reduce
-_multiply: Any = np.multiply.reduce
 # Without the wrapper that looks for other kinds of array, which takes as long as a small product.
 _vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)
 
@@ -69,7 +70,7 @@ def total(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> P
     if dtype == np.complex64:
         return lambda x: _add(x, axes, np.complex128, None, keep_dims).astype(dtype)
     if dtype.kind != "f" or 0 in shape:
-        return lambda x: _add(x, axes, dtype, None, keep_dims)
+        return _by_ufunc(np.add, shape, dtype, axes, keep_dims)
     result = reduced_shape(shape, axes, keep_dims)
     if axes[-1] - axes[0] >= len(axes):
         last = total(shape, dtype, axes[-1:], True)
@@ -126,7 +127,7 @@ def mean(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Pl
 
 @_planner
 def product(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Plan:
-    return lambda x: _multiply(x, axes, dtype, None, keep_dims)
+    return _by_ufunc(np.multiply, shape, dtype, axes, keep_dims)
 
 
 def _extreme(combine: Any, search: Callable[..., Any], end: int) -> Planner:
@@ -143,9 +144,35 @@ def _extreme(combine: Any, search: Callable[..., Any], end: int) -> Planner:
         if axes == (len(shape) - 1,) and size // count <= _SEARCHED and result:
             starts = np.arange(0, size, count).reshape(result)
             return lambda x: x.take(search(x, -1, keepdims=keep_dims) + starts)
-        return lambda x: combine.reduce(x, axes, None, None, keep_dims)
+        return _by_ufunc(combine, shape, dtype, axes, keep_dims)
 
     return _planner(choose)
+
+
+def _by_ufunc(combine: Any, shape: Sizes, dtype: Any, axes: Sizes, keep_dims: bool) -> Plan:
+    if math.prod(shape) >= _MANY and axes[-1] - axes[0] < len(axes):
+        outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
+        count, result = math.prod(shape) // (outer * inner), reduced_shape(shape, axes, keep_dims)
+        if count * inner <= _SHORT:
+            return lambda x: _of_few(combine, x.reshape(outer, count, inner)).reshape(result)
+        if 1 < inner <= _SHORT and count >= _BLOCK:
+            return lambda x: _of_narrow(combine, x.reshape(outer, count, inner)).reshape(result)
+    reduce = combine.reduce
+    return lambda x: reduce(x, axes, dtype, None, keep_dims)
+
+
+def _of_few(combine: Any, x: Array) -> Any:
+    """Combines a short middle axis, one slice at a time."""
+    return functools.reduce(combine, x.swapaxes(0, 1))
+
+
+def _of_narrow(combine: Any, x: Array) -> Any:
+    """Combines a long middle axis before a short one, by first joining many rows into one."""
+    outer, count, inner = x.shape
+    rest = count % _JOINED
+    wide = combine.reduce(x[:, rest:].reshape(outer, -1, _JOINED * inner), 1, x.dtype)
+    left = np.concatenate([wide.reshape(outer, _JOINED, inner), x[:, :rest]], 1)
+    return combine.reduce(left, 1, x.dtype)
 
 
 def _limits(dtype: np.dtype[Any]) -> tuple[Any, Any]:

@@ -135,7 +135,16 @@ def _where_shape(condition: Operand) -> Shape:
 def _true_indices(condition: Array) -> Array:
     if not condition.ndim:
         raise errors.invalid("The condition must have a rank of at least 1, but is a scalar")
-    return np.stack(condition.nonzero(), axis=1).astype(np.int64, copy=False)
+    # NumPy searches only a vector of bool without a branch for each element.
+    rest = np.flatnonzero(condition.astype(bool, copy=False)).astype(np.int64, copy=False)
+    found = np.empty((len(rest), condition.ndim), np.int64)
+    for axis in range(condition.ndim - 1, 0, -1):
+        size = condition.shape[axis]
+        outer = rest // size
+        np.subtract(rest, outer * size, found[:, axis])
+        rest = outer
+    found[:, 0] = rest
+    return found
 
 
 # The size of its result depends on the data, so it has no lowering and no batch rule.

@@ -16,6 +16,8 @@ from keenflow.ops.flags import as_single
 from keenflow.ops.kinds import common_shape
 from keenflow.ops.windows import geometry
 
+_FEW_CHANNELS = 128
+
 
 def _shape(*operands: Any, depth_radius: int, **attrs: Any) -> Shape:
     if depth_radius < 0:
@@ -24,6 +26,12 @@ def _shape(*operands: Any, depth_radius: int, **attrs: Any) -> Shape:
 
 
 def _nearby(x: Array, radius: int) -> Array:
+    channels = x.shape[-1]
+    # A product with a band beats many passes over short rows, but would spread a NaN along them.
+    if channels <= _FEW_CHANNELS and x.size and np.isfinite(x).all():
+        band = abs(np.arange(channels)[:, None] - np.arange(channels)) <= radius
+        sums: Array = x.reshape(-1, channels) @ band.astype(x.dtype)
+        return sums.reshape(x.shape)
     total = x.copy()
     for shift in range(1, min(radius + 1, x.shape[-1])):
         total[..., shift:] += x[..., :-shift]

@@ -21,6 +21,9 @@ from keenflow.ops.ranges import range as range_of
 
 __all__ = ["dynamic_partition", "dynamic_stitch"]
 
+# Up to this many partitions, a search for each is quicker than one sort.
+_FEW = 8
+
 
 def _slice_shape(data: Shape, ids: Shape) -> Shape:
     """What follows the shape of the ids in that of the data."""
@@ -43,7 +46,10 @@ def _partition(data: Array, ids: Array, num_partitions: int) -> list[Array]:
     places.check(ids, num_partitions, "partitions")
     # NumPy sorts narrow integers by radix.
     flat = ids.ravel().astype(np.min_scalar_type(num_partitions))
-    ordered = data.reshape(ids.size, *data.shape[ids.ndim :]).take(flat.argsort(kind="stable"), 0)
+    rows = data.reshape(ids.size, *data.shape[ids.ndim :])
+    if num_partitions <= _FEW:
+        return [rows.take(np.flatnonzero(flat == part), 0) for part in range(num_partitions)]
+    ordered = rows.take(flat.argsort(kind="stable"), 0)
     return np.split(ordered, np.bincount(flat, minlength=num_partitions).cumsum()[:-1])
 
 

@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keenflow.core import offload
+from keenflow.core.lowering import Builder, Term
+from keenflow.core.op import Op
 from keenflow.core.tensor import Array
 
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
@@ -49,6 +52,10 @@ class Philox(NamedTuple):
             pairs = (a | b << 32 | (c | d << 32) << 64 * count).to_bytes(16 * count, "little")
             halves = np.frombuffer(pairs, "<u4").reshape(2, count, 2)
             return halves.swapaxes(0, 1).astype(np.uint32, "C").reshape(count, 4)
+        if count >= offload.LARGE:
+            place = [np.array(word % 2**64, np.uint64) for word in (self.key, self.sequence)]
+            if compiled := offload.results(_Blocks, [counters, *place], {}):
+                return np.stack(compiled, 1).astype("<u8", copy=False).view("<u4")
         words = np.empty((count, 4), np.uint32)
         for first in range(0, count, _PIECE):
             for column, word in enumerate(self._encrypt(counters[first : first + _PIECE], 1)):
@@ -68,3 +75,33 @@ class Philox(NamedTuple):
             b, d = second, first  # Their upper halves are masked off where they are used.
             low_key, high_key = low_key + _KEY_STEPS[0], high_key + _KEY_STEPS[1]
         return a, b & mask, c, d & mask
+
+
+def _halves(counters: Array, key: Array, sequence: Array) -> list[Array]:
+    a, b, c, d = Philox(int(key), int(sequence), 0)._encrypt(counters, 1)
+    return [a | b << 32, c | d << 32]
+
+
+def _lower_halves(m: Builder, counters: Term, key: Term, sequence: Term) -> list[Term]:
+    def split(x: Term) -> tuple[Term, Term]:
+        return x & _WORD, x / 2**32
+
+    (a, b), (c, d), (low_key, high_key) = split(counters), split(sequence), split(key)
+    for _ in range(10):
+        (next_d, first), (next_b, second) = split(a * _MULTIPLIERS[0]), split(c * _MULTIPLIERS[1])
+        a, c = (second ^ b ^ low_key) & _WORD, (first ^ d ^ high_key) & _WORD
+        b, d = next_b, next_d
+        low_key, high_key = low_key + _KEY_STEPS[0], high_key + _KEY_STEPS[1]
+    return [a | b * 2**32, c | d * 2**32]
+
+
+# Declared so that long draws can run compiled. It gives the two halves of each block.
+_Blocks = Op(
+    "_PhiloxBlocks",
+    "counters: uint64, key: uint64, sequence: uint64",
+    "low: uint64, high: uint64",
+    kernel=_halves,
+    shape=lambda counters, key, sequence: [counters.shape] * 2,
+    lower=_lower_halves,
+    listed=False,
+)

@@ -35,6 +35,9 @@ __all__ = [
 # The gradient for the data, from the forward op, the upstream gradient and the segments' number.
 _Rule = Callable[[Forward, Tensor, Any], Tensor]
 
+# From this mean length, NumPy reduces runs of numbers sooner than it scatters them.
+_LONG_RUN = 8
+
 
 def sizes_per_row(ids: Tensor, count: Any, like: Tensor) -> Tensor:
     """How many slices each segment has, or 1 for none, shaped to divide the results `like`."""
@@ -175,14 +178,22 @@ def _sorted_shape(data: Any, ids: Any) -> Shape:
     return None if data.shape is None else (None, *data.shape[1:])
 
 
+def _has_long_runs(count: int, matrix: Array) -> bool:
+    return matrix.shape[1] == 1 and count * _LONG_RUN < len(matrix)
+
+
 def _reduce_runs(combine: np.ufunc, count: int, ids: Array, matrix: Array) -> Array:
     """An empty segment is 1 for a product, and otherwise 0."""
     start = np.array(combine is np.multiply, matrix.dtype)
     result = indices.filled((count, matrix.shape[1]), start)
     is_first = np.ones(len(ids), bool)
     is_first[1:] = ids[1:] != ids[:-1]
+    starts = np.flatnonzero(is_first)
+    if _has_long_runs(count, matrix):
+        result[ids[starts]] = combine.reduceat(matrix, starts, 0, matrix.dtype)
+        return result
     if combine is not np.multiply:
-        result[ids[is_first]] = matrix[is_first]
+        result[ids[starts]] = matrix[starts]
     places.combine_at(combine, result, ids, matrix)
     return result
 
@@ -219,15 +230,21 @@ def _mean_gradient(forward: Forward, upstream: Tensor, count: Any) -> Tensor:
     return gathering.gather(upstream / sizes_per_row(ids, count, upstream), ids)
 
 
+def _sum_runs(count: int, ids: Array, matrix: Array) -> Array:
+    if _has_long_runs(count, matrix) and matrix.dtype not in dtypes.NUMPY_HALVES:
+        return _reduce_runs(np.add, count, ids, matrix)
+    return places.summed_at(count, ids, matrix)
+
+
 SegmentSum = _sorted(
     "Sum",
-    places.summed_at,
+    _sum_runs,
     dtypes.NUMBERS,
     lambda forward, upstream, count: gathering.gather(upstream, forward.inputs[1]),
 )
 SegmentMean = _sorted(
     "Mean",
-    lambda count, ids, matrix: averaged(places.summed_at(count, ids, matrix), ids),
+    lambda count, ids, matrix: averaged(_sum_runs(count, ids, matrix), ids),
     dtypes.NUMBERS,
     _mean_gradient,
 )

@@ -67,6 +67,11 @@ def _order(keys: Array) -> Array:
 def _least(keys: Array, k: int) -> Array:
     """The places of the `k` least keys of each row, in order."""
     rows, length = keys.shape
+    if k == 1:
+        best = keys.argmin(1, keepdims=True)
+        # The search stops at a NaN, which must come last.
+        if not np.isnan(_taken(keys, best)).any():
+            return best
     if length > _SHORT_ROW and 0 < 2 * k <= length:
         limit = np.partition(keys, k - 1)[:, k - 1 : k]
         found = np.flatnonzero(~(keys > limit))

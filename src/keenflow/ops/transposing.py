@@ -103,10 +103,12 @@ def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str = "tr
 
 
 def _invert_permutation(x: Array) -> Array:
-    inverse = x.argsort()
-    if x.ndim != 1 or not np.array_equal(x[inverse], np.arange(x.size)):
+    inverse = np.full(x.size, -1, x.dtype)
+    if x.ndim == 1 and x.size and x.min() >= 0 and x.max() < x.size:
+        inverse[x] = np.arange(x.size, dtype=x.dtype)
+    if x.ndim != 1 or inverse.min(initial=0) < 0:
         raise invalid(f"{x} is not a permutation of the integers from 0 to {x.size - 1}")
-    return inverse.astype(x.dtype)
+    return inverse
 
 
 def _batch_invert_permutation(batch: batching.Batch) -> Tensor:
