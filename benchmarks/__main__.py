@@ -10,7 +10,7 @@ from benchmarks.distributed import report as distributed_report
 from benchmarks.distributed.rows import ROWS as DISTRIBUTED_ROWS
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
 from benchmarks.process import EngineError, EngineProcess
-from benchmarks.rows import ROWS
+from benchmarks.rows import LARGE_OP_ROWS, ROWS
 
 ROW_KEYS = [*(row.key for row in ROWS), "startup", "memory", *DISTRIBUTED_ROWS]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
@@ -83,7 +83,9 @@ def main():
         # Only the page needs matplotlib. If that is missing, fail before the long run.
         from benchmarks import page
 
-    results, versions = measure_rows(rows, engines, arguments.rounds)
+    measured, versions = measure_rows(rows, engines, arguments.rounds)
+    results = [result for result in measured if result.row not in LARGE_OP_ROWS]
+    large = [result for result in measured if result.row in LARGE_OP_ROWS]
     startups, growth = {}, {}
     if "startup" in arguments.only:
         startups = footprint.measure_startup([e for e in engines if e in (KEENFLOW, TENSORFLOW)])
@@ -97,6 +99,7 @@ def main():
         "Time per call": tables.times_per_call(results),
         "First call / first three calls": tables.first_calls(results),
         "Against the fastest peer that ran": tables.targets(results),
+        "Eager ops on a million elements": tables.targets(large) or tables.times_per_call(large),
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
         "Distributed": distributed_report.table(outcomes),
@@ -111,7 +114,7 @@ def main():
         distributed_report.write(ROOT / "docs" / "distributed.md", outcomes)
         print("\nWrote the figures of docs/distributed.md")
     if full_run:
-        page.write(ROOT / "docs", results, startups, growth, versions, arguments.rounds)
+        page.write(ROOT / "docs", results, large, startups, growth, versions, arguments.rounds)
         print("\nWrote docs/performance.md")
 
 

@@ -39,5 +39,7 @@ def _layout(arrays):
 
 
 def _relative_difference(a, b):
+    if a.dtype.kind != "f":
+        return float(not np.array_equal(a, b))
     scale = max(np.linalg.norm(a), np.linalg.norm(b), np.finfo(np.float32).tiny)
     return float(np.linalg.norm(a - b) / scale)

@@ -4,14 +4,14 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import agreement, chart, footprint, machine, tables, worker
+from benchmarks import agreement, chart, footprint, large_ops, machine, tables, worker
 from benchmarks.engines import KEENFLOW
 from benchmarks.rows import MAIN_ROWS, OTHER_SIZE_ROWS
 
 TEMPLATE = Path(__file__).with_name("page_template.md")
 
 
-def write(folder, results, startups, growth, versions, rounds):
+def write(folder, results, large, startups, growth, versions, rounds):
     folder.mkdir(exist_ok=True)
     chart.draw(results, folder / "performance.svg")
     text = TEMPLATE.read_text(encoding="utf-8").format(
@@ -19,12 +19,14 @@ def write(folder, results, startups, growth, versions, rounds):
         rows=len(results),
         main_targets=tables.targets([r for r in results if r.row in MAIN_ROWS]),
         other_targets=tables.targets([r for r in results if r.row in OTHER_SIZE_ROWS]),
+        large_targets=tables.targets(large),
+        large_ops=large_ops,
         times_per_call=tables.times_per_call(results),
         first_calls=tables.first_calls(results),
         startup=tables.startup(startups),
         memory_growth=tables.memory_growth(growth),
         long_run_widths="-".join(map(str, footprint.LONG_RUN.widths)),
-        largest_difference=max(result.largest_difference for result in results),
+        largest_difference=max(result.largest_difference for result in (*results, *large)),
         batch_milliseconds=1000 * worker.BATCH_SECONDS,
         rounds=rounds,
         hardware=machine.describe(),

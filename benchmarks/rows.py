@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchmarks import large_ops
 from benchmarks.workloads import Mlp, Pinn, SingleOp, TapeChain, TwoOpCall, Workload
 
 
@@ -9,11 +10,13 @@ from benchmarks.workloads import Mlp, Pinn, SingleOp, TapeChain, TwoOpCall, Work
 class Row:
     key: str
     title: str
-    workload: Workload
+    workload: Workload | large_ops.LargeOp
     target: float
     """How many times as fast as the fastest peer keenflow should be."""
     compiled: bool = False
     """An eager row is run by the eager peers; a compiled row by all of them."""
+    only_tensorflow: bool = False
+    """Eager TensorFlow is the one peer."""
 
 
 _OP_TITLES = {
@@ -61,4 +64,8 @@ OTHER_SIZE_ROWS = (
     _mlp_row(Mlp((784, 128, 10), 32, adam=True), compiled=True),
     _pinn_row(Pinn(width=50, points=1000)),
 )
-ROWS = MAIN_ROWS + OTHER_SIZE_ROWS
+LARGE_OP_ROWS = tuple(
+    Row(f"large-{name}", name, large_ops.LargeOp(name), large_ops.TARGET, only_tensorflow=True)
+    for name in large_ops.CALLS
+)
+ROWS = MAIN_ROWS + OTHER_SIZE_ROWS + LARGE_OP_ROWS

@@ -23,6 +23,8 @@ class Engine:
         return ROOT / venv / "bin" / "python"
 
     def runs(self, row):
+        if row.only_tensorflow:
+            return self in (KEENFLOW, TENSORFLOW)
         return self.eager or row.compiled
 
     def compiler_for(self, row):

@@ -2,11 +2,13 @@
 
 from functools import partial
 
-from benchmarks import workloads
+from benchmarks import large_ops, workloads
 from benchmarks.case import Case
 
 
 def build(tf, workload, compiler):
+    if isinstance(workload, large_ops.LargeOp):
+        return large_ops.build(tf, workload)
     stage = {
         None: lambda function: function,
         "function": tf.function,
