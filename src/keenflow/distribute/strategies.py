@@ -123,6 +123,22 @@ class Strategy:
         roles.require_cross_replica(self._extended, "gather")
         return nest.map_structure(lambda leaf: self._extended._gather(column_of(leaf), axis), value)
 
+    def experimental_distribute_dataset(self, dataset: Any, options: None = None) -> Any:
+        """Cuts each of the dataset's batches into one for each replica."""
+        from keenflow.distribute import datasets  # Most programs that distribute need no tf.data.
+
+        return datasets.divided(self._extended, dataset, options)
+
+    def distribute_datasets_from_function(
+        self, dataset_fn: Callable[..., Any], options: None = None
+    ) -> Any:
+        """Each replica takes the next batch of what `dataset_fn` makes for its worker."""
+        from keenflow.distribute import datasets
+
+        return datasets.from_function(self._extended, dataset_fn, options)
+
+    experimental_distribute_datasets_from_function = distribute_datasets_from_function
+
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
         """The value of each replica in this process."""
         return local_results(value)

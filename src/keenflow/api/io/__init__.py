@@ -1,0 +1,1 @@
+"""`tf.io`: files, records, and the decoding of bytes."""

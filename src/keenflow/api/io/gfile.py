@@ -1,0 +1,1 @@
+"""`tf.io.gfile`: local files, with TensorFlow's errors."""
