@@ -26,6 +26,10 @@ PRODUCER = 2474
 # Where keenflow's op takes a dtype `T` for which TensorFlow has another op.
 OTHER_NAMES = {("AddV2", dtypes.string): "Add"}
 
+GRADIENT_ATTR = "_gradient_op_type"
+# Marks a gradient that was not written, which keeps a reader from taking the plain one.
+UNSAVED_GRADIENT = b"CustomGradient"
+
 # Spells a reference from a node's name, the output argument's name, the place in that argument,
 # and the place among all the node's outputs.
 _Spelling = Callable[[str, str, int, int], str]
@@ -34,42 +38,29 @@ _Spelling = Callable[[str, str, int, int], str]
 def function_def(graph: Graph, literals: Sequence[Array] = ()) -> Message:
     """`literals` are the values of the graph's last inputs, which become constants."""
     for node in graph.nodes:
-        if REGISTRY.get(node.op.name) is not node.op:
-            raise errors.UnimplementedError(
-                None, None, f"{graph.name} cannot be serialized: {node.op.name} is not a listed op"
-            )
+        check_listed(graph.name, node)
     return _function_def(graph, literals)
 
 
+def check_listed(function_name: str, node: Node) -> None:
+    if REGISTRY.get(node.op.name) is not node.op:
+        raise errors.UnimplementedError(
+            None, None, f"{function_name} cannot be serialized: {node.op.name} is not a listed op"
+        )
+
+
 def _function_def(graph: Graph, literals: Sequence[Array]) -> Message:
-    function = messages.FunctionDef(signature={"name": graph.name})
-    writer = _Writer(function.node_def, lambda node, arg, index, _: f"{node}:{arg}:{index}")
-    held_dtypes = _held_dtypes(graph)
-    signature = function.signature
-    for place, value in enumerate(graph.inputs[: len(graph.inputs) - len(literals)]):
-        name = writer.references[value] = writer.unique(f"input_{place}")
-        arg = signature.input_arg.add(name=name, type=value.dtype.as_datatype_enum)
-        if value in held_dtypes and value.held is not None:
-            dtype = held_dtypes[value].as_datatype_enum
-            arg.handle_data.add(dtype=dtype, shape=shape_proto(value.held))
-        elif value.dtype is not dtypes.resource and value.shape is not None:
-            known = attr_value("_output_shapes", "list(shape)", [value.shape])
-            function.arg_attr[place].attr["_output_shapes"].CopyFrom(known)
+    writer = FunctionWriter(graph.name, held_dtypes(graph))
+    for value in graph.inputs[: len(graph.inputs) - len(literals)]:
+        writer.add_parameter(value)
     writer.add_body(graph, literals)
-    for place, value in enumerate(graph.outputs):
-        signature.output_arg.add(name=f"output_{place}", type=value.dtype.as_datatype_enum)
-        function.ret[f"output_{place}"] = writer.references[value]
-    for name in writer.last_effects.values():
-        signature.is_stateful = True
-        signature.control_output.append(name)
-        function.control_ret[name] = name
-    return function
+    return writer.finish(graph.outputs)
 
 
 def graph_def(graph: Graph, literals: Sequence[Array] = ()) -> Message:
     """The graph between `_Arg` and `_Retval` nodes, as TensorFlow shows a function's body."""
     proto = messages.GraphDef(versions={"producer": PRODUCER})
-    writer = _Writer(proto.node, lambda node, _, __, index: f"{node}:{index}" if index else node)
+    writer = Writer(proto.node, spell_in_graph)
 
     def add_end(op: str, name: str, place: int, value: Value, inputs: list[str]) -> str:
         attrs = attr_map({"T": "type", "index": "int"}, {"T": value.dtype, "index": place})
@@ -88,15 +79,19 @@ def name_by_content(graph: Graph, literals: Sequence[Array] = ()) -> str:
     import hashlib  # Not needed at start-up.
 
     content = messages.serialize(_function_def(graph, literals))
-    return f"__inference_{_plain_name(graph.name)}_{hashlib.sha256(content).hexdigest()[:16]}"
+    return f"__inference_{plain_name(graph.name)}_{hashlib.sha256(content).hexdigest()[:16]}"
 
 
-def _plain_name(name: str) -> str:
+def spell_in_graph(node: str, argument: str, member: int, output: int) -> str:
+    return f"{node}:{output}" if output else node
+
+
+def plain_name(name: str) -> str:
     """A name in the characters that TensorFlow allows everywhere."""
     return re.sub(r"[^A-Za-z0-9_]", "", name).strip("_") or "unnamed"
 
 
-class _Writer:
+class Writer:
     """Appends NodeDefs to a repeated field."""
 
     def __init__(self, nodes: Message, spell: _Spelling) -> None:
@@ -118,25 +113,30 @@ class _Writer:
     def add_body(self, graph: Graph, literals: Sequence[Array]) -> None:
         bound = zip(graph.inputs[len(graph.inputs) - len(literals) :], literals, strict=True)
         for value, array in [*bound, *graph.constants.items()]:
-            proto = self._nodes.add(name=self.unique("Const"), op="Const")
-            proto.attr["dtype"].type = value.dtype.as_datatype_enum
-            proto.attr["value"].tensor.CopyFrom(tensor_proto(array, value.dtype))
-            self.references[value] = self._spell(proto.name, "output", 0, 0)
+            self.add_constant(value, array)
+        self.add_nodes(graph)
+
+    def add_constant(self, value: Value, array: Array) -> None:
+        proto = self._nodes.add(name=self.unique("Const"), op="Const")
+        proto.attr["dtype"].type = value.dtype.as_datatype_enum
+        proto.attr["value"].tensor.CopyFrom(tensor_proto(array, value.dtype))
+        self.references[value] = self._spell(proto.name, "output", 0, 0)
+
+    def add_nodes(self, graph: Graph) -> None:
         custom = {value for kept in graph.overrides.values() for value in kept.outputs}
         for node in graph.nodes:
             device = graph.devices.get(node)
-            proto = self._add_node(node, "" if device is None else device.to_string())
-            # Python cannot be written. The mark keeps a reader from taking the plain gradient.
+            proto = self.add_node(node, "" if device is None else device.to_string())
             if not custom.isdisjoint(node.outputs):
-                proto.attr["_gradient_op_type"].s = b"CustomGradient"
+                proto.attr[GRADIENT_ATTR].s = UNSAVED_GRADIENT
 
-    def _add_node(self, node: Node, device: str) -> Message:
+    def add_node(self, node: Node, device: str = "") -> Message:
         op, attrs = node.op, _all_attrs(node)
-        name = self.unique(_plain_name(op.name))
+        name = self.unique(plain_name(op.name))
         proto = self._nodes.add(
             name=name,
             op=OTHER_NAMES.get((op.name, attrs.get("T")), op.name),  # type: ignore[arg-type]
-            input=[self.references[x] for x in node.inputs] + self._order(node, name, device),
+            input=[self.references[x] for x in node.inputs] + self.order(node, name, device),
             device=device,
             attr=attr_map(op.attr_kinds, attrs),
         )
@@ -147,7 +147,7 @@ class _Writer:
             self.references[value] = self._spell(name, *port, place)
         return proto
 
-    def _order(self, node: Node, name: str, device: str) -> list[str]:
+    def order(self, node: Node, name: str, device: str) -> list[str]:
         """The control inputs. No op waits for one that may itself be waiting for another device."""
         if not node.op.effects:
             return []
@@ -157,15 +157,48 @@ class _Writer:
         return [f"^{earlier}" for earlier in before if earlier]
 
 
+class FunctionWriter(Writer):
+    """`held` has the dtypes of the variables whose handles are parameters."""
+
+    def __init__(self, name: str, held: Mapping[Value, DType]) -> None:
+        self.function = messages.FunctionDef(signature={"name": name})
+        self.held = held
+        super().__init__(self.function.node_def, lambda node, arg, at, _: f"{node}:{arg}:{at}")
+
+    def add_parameter(self, value: Value) -> None:
+        args = self.function.signature.input_arg
+        place = len(args)
+        name = self.references[value] = self.unique(f"input_{place}")
+        arg = args.add(name=name, type=value.dtype.as_datatype_enum)
+        if value in self.held:
+            dtype = self.held[value].as_datatype_enum
+            arg.handle_data.add(dtype=dtype, shape=shape_proto(value.held))
+        elif value.dtype is not dtypes.resource and value.shape is not None:
+            known = attr_value("_output_shapes", "list(shape)", [value.shape])
+            self.function.arg_attr[place].attr["_output_shapes"].CopyFrom(known)
+
+    def finish(self, outputs: Sequence[Value]) -> Message:
+        function, signature = self.function, self.function.signature
+        for place, value in enumerate(outputs):
+            signature.output_arg.add(name=f"output_{place}", type=value.dtype.as_datatype_enum)
+            function.ret[f"output_{place}"] = self.references[value]
+        for name in self.last_effects.values():
+            signature.is_stateful = True
+            signature.control_output.append(name)
+            function.control_ret[name] = name
+        return function
+
+
 def _all_attrs(node: Node) -> dict[str, Any]:
     return node.op.all_attrs([value.dtype for value in node.inputs], node.attrs)
 
 
-def _held_dtypes(graph: Graph) -> Mapping[Value, DType]:
+def held_dtypes(graph: Graph) -> Mapping[Value, DType]:
     """The dtype of each variable, where an op on its handle states one."""
     return {
         node.inputs[0]: dtype
         for node in graph.nodes
         if node.inputs and node.inputs[0].dtype is dtypes.resource
+        if node.inputs[0].held is not None
         if (dtype := _all_attrs(node).get("dtype")) is not None
     }
