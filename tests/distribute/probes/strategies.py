@@ -649,3 +649,8 @@ def methods_and_signatures_are_run(tf):
         "signature": attempt(list, sums),
         "method": strategy.run(model.scale, (batches[1],), {"by": 3.0}).values,
     }
+
+
+def unwrap_is_the_old_name_for_local_results(tf):
+    strategy = _mirrored(tf)
+    return strategy.unwrap(_each(tf, strategy, 1.0, 2.0))
