@@ -12,7 +12,7 @@ ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-6
 
 
-def _normal(seed, shape, scale=1.0):
+def normal(seed, shape, scale=1.0):
     return (scale * np.random.default_rng(seed).standard_normal(shape)).astype(np.float32)
 
 
@@ -20,9 +20,13 @@ def _dense_parameters(widths):
     """Return a flat list: the first layer's weights, its bias, the second layer's weights..."""
     parameters = []
     for layer, (fan_in, fan_out) in enumerate(pairwise(widths)):
-        parameters.append(_normal([layer, 1], (fan_in, fan_out), fan_in**-0.5))
-        parameters.append(_normal([layer, 2], fan_out, 0.1))
+        parameters.append(normal([layer, 1], (fan_in, fan_out), fan_in**-0.5))
+        parameters.append(normal([layer, 2], fan_out, 0.1))
     return parameters
+
+
+class Training:
+    """A workload that changes its `parameters()`."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class SingleOp:
     size: int
 
     def inputs(self):
-        return [_normal(seed, (self.size, self.size)) for seed in (1, 2)]
+        return [normal(seed, (self.size, self.size)) for seed in (1, 2)]
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class TapeChain:
 
     def inputs(self):
         shape = (self.size, self.size)
-        return [_normal(1, shape), 1 + _normal(2, shape, 0.05), _normal(3, shape, 0.01)]
+        return [normal(1, shape), 1 + normal(2, shape, 0.05), normal(3, shape, 0.01)]
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,11 @@ class TwoOpCall:
     size: int
 
     def inputs(self):
-        return [_normal(seed, (self.size, self.size)) for seed in (1, 2)]
+        return [normal(seed, (self.size, self.size)) for seed in (1, 2)]
 
 
 @dataclass(frozen=True)
-class Mlp:
+class Mlp(Training):
     """A training step of a ReLU classifier, on the mean softmax cross-entropy."""
 
     widths: tuple[int, ...]
@@ -71,11 +75,11 @@ class Mlp:
 
     def inputs(self):
         labels = np.random.default_rng(2).integers(self.widths[-1], size=self.batch)
-        return [_normal(1, (self.batch, self.widths[0])), labels]
+        return [normal(1, (self.batch, self.widths[0])), labels]
 
 
 @dataclass(frozen=True)
-class Pinn:
+class Pinn(Training):
     """An SGD step of a net with three tanh layers that solves u'' = f, u(-1) = u(1) = 0."""
 
     width: int
@@ -99,7 +103,7 @@ class ParallelAdds:
     count: int
 
     def inputs(self):
-        return [_normal(seed, (2, self.size, self.size)) for seed in (1, 2)]
+        return [normal(seed, (2, self.size, self.size)) for seed in (1, 2)]
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ class AllReduce:
     elements: int
 
     def inputs(self):
-        return [_normal(seed, self.elements) for seed in (1, 2)]
+        return [normal(seed, self.elements) for seed in (1, 2)]
 
 
 Workload = SingleOp | TapeChain | TwoOpCall | Mlp | Pinn | ParallelAdds | AllReduce

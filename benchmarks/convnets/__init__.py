@@ -1,0 +1,1 @@
+"""Convolutional networks: a training step, and two models loaded from SavedModels."""
