@@ -1,6 +1,6 @@
 """`tf.data`: input pipelines."""
 
-from keenflow.data import experimental
+from keenflow.data import experimental, unbuilt
 from keenflow.data.dataset import Dataset, DatasetSpec
 from keenflow.data.iterators import Iterator, IteratorSpec, NumpyIterator
 from keenflow.data.options import Options, ThreadingOptions
@@ -25,3 +25,5 @@ __all__ = [
     "ThreadingOptions",
     "experimental",
 ]
+
+__getattr__ = unbuilt.refusing(__name__)

@@ -5,7 +5,7 @@ from typing import Any
 
 from keenflow.core import dtypes
 from keenflow.core.tensor import Tensor
-from keenflow.data import dataset, stages
+from keenflow.data import dataset, stages, unbuilt
 from keenflow.data.arguments import integer
 from keenflow.data.dataset import Dataset
 from keenflow.data.options import (
@@ -43,6 +43,8 @@ __all__ = [
     "get_structure",
     "ignore_errors",
 ]
+
+__getattr__ = unbuilt.refusing(__name__)
 
 Transformation = Callable[[Dataset], Dataset]
 

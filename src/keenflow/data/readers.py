@@ -39,32 +39,32 @@ class _Reader(Dataset):
         )
 
 
-class TextLineDataset(_Reader):
+class _DelimitedReader(_Reader):
+    """For a format that itself says where each record ends."""
+
+    _rows: Callable[..., Any]
+
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self._read(filenames, compression_type, num_parallel_reads, self._rows)
+
+
+class TextLineDataset(_DelimitedReader):
     """The lines of text files, as bytes without their ends."""
 
-    def __init__(
-        self,
-        filenames: Any,
-        compression_type: Any = None,
-        buffer_size: Any = None,
-        num_parallel_reads: Any = None,
-        name: str | None = None,
-    ) -> None:
-        self._read(filenames, compression_type, num_parallel_reads, stored.lines)
+    _rows = staticmethod(stored.lines)
 
 
-class TFRecordDataset(_Reader):
+class TFRecordDataset(_DelimitedReader):
     """The records of TFRecord files. A damaged file raises DataLossError."""
 
-    def __init__(
-        self,
-        filenames: Any,
-        compression_type: Any = None,
-        buffer_size: Any = None,
-        num_parallel_reads: Any = None,
-        name: str | None = None,
-    ) -> None:
-        self._read(filenames, compression_type, num_parallel_reads, stored.framed_records)
+    _rows = staticmethod(stored.framed_records)
 
 
 class FixedLengthRecordDataset(_Reader):

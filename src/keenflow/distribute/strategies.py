@@ -143,6 +143,8 @@ class Strategy:
         """The value of each replica in this process."""
         return local_results(value)
 
+    unwrap = experimental_local_results
+
     def experimental_distribute_values_from_function(
         self, value_fn: Callable[[ValueContext], Any]
     ) -> Any:

@@ -56,6 +56,11 @@ class Dialect:
 dialect = functools.lru_cache(16)(Dialect)
 
 
+def _which(place: int, count: int) -> str:
+    """A lone record is most often one line of many, which "record 0" would hide."""
+    return "the record" if count == 1 else f"record {place}"
+
+
 def _column(fields: Sequence[bytes], default: Array, missing: bytes, number: int) -> Array:
     values: list[Any] = []
     convert: Any = {"O": bytes, "i": int, "f": float}[default.dtype.kind]
@@ -64,7 +69,9 @@ def _column(fields: Sequence[bytes], default: Array, missing: bytes, number: int
     for field in fields:
         if not field or field == missing:
             if not default.size:
-                raise invalid(f"Field {number} is required, but record {len(values)} lacks it")
+                raise invalid(
+                    f"Field {number} is required, but {_which(len(values), len(fields))} lacks it"
+                )
             values.append(default.item())
             continue
         try:
@@ -73,8 +80,8 @@ def _column(fields: Sequence[bytes], default: Array, missing: bytes, number: int
                 raise ValueError
         except ValueError:
             raise invalid(
-                f"Field {number} of record {len(values)} is not a valid {default.dtype}: "
-                f"{field!r:.80}"
+                f"Field {number} of {_which(len(values), len(fields))} is not a valid "
+                f"{default.dtype}: {field!r:.80}"
             ) from None
         values.append(value)
     return np.array(values, default.dtype)
@@ -110,8 +117,8 @@ def _decode(
             fields = [fields[place] for place in select_cols if place < len(fields)]
         if len(fields) != len(defaults):
             raise invalid(
-                f"Expected {len(defaults)} fields, but record {len(rows)} has {len(fields)}: "
-                f"{record!r:.200}"
+                f"Expected {len(defaults)} fields, but {_which(len(rows), records.size)} has "
+                f"{len(fields)}: {record!r:.200}"
             )
         rows.append(fields)
     return [column.reshape(records.shape) for column in columns(rows, defaults, na_value)]
