@@ -43,4 +43,4 @@ def write_state(
         all_model_checkpoint_timestamps=timestamps,
         last_preserved_timestamp=preserved,
     )
-    files.replace(os.path.join(folder, STATE_FILE), text_format.MessageToBytes(state))
+    files.replace(os.path.join(folder, STATE_FILE), text_format.MessageToString(state).encode())

@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from keenflow.core import dtypes
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import Tensor, TensorLike
@@ -21,7 +23,7 @@ class Asset(Trackable, TensorLike):
 
     def __init__(self, path: Any) -> None:
         if isinstance(path, TensorLike):
-            path = path._as_tensor().numpy()
+            path = np.asarray(path._as_tensor()).item()
         with switch_context(None):
             self._path = constant(os.fsencode(path), dtypes.string)
 

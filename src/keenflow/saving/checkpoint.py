@@ -55,7 +55,9 @@ def check_file_options(io_device: str | None, sharding_callback: Any) -> None:
 
 def as_path(path: Any) -> str:
     """From text, bytes, a path object or a string tensor."""
-    text = os.fsdecode(path._as_tensor().numpy() if isinstance(path, TensorLike) else path)
+    text = os.fsdecode(
+        np.asarray(path._as_tensor()).item() if isinstance(path, TensorLike) else path
+    )
     if "://" in text:
         raise NotImplementedError(f"keenflow reads and writes only local files, not {text}.")
     return text
@@ -68,6 +70,9 @@ def require_eager(what: str) -> None:
 
 class Checkpoint(AutoTrackable):
     """Saves and restores the values of `root`, if given, and of the objects named by keywords."""
+
+    _root: Any
+    _save_counter: Any
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
         vars(self).update(_root=root, _save_counter=None)
@@ -95,7 +100,7 @@ class Checkpoint(AutoTrackable):
                 counter = Variable(np.int64(0), trainable=False, name="save_counter")
             vars(self)["_save_counter"] = counter
             self._top()._handle_deferred_dependencies("save_counter", counter)
-        return self._save_counter  # type: ignore[no-any-return]
+        return self._save_counter
 
     def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> str:
         """Writes exactly to `file_prefix`, and leaves the counter and the folder's list alone."""

@@ -113,7 +113,7 @@ class _Wrapper(Trackable):
         return type(self), (), {"_storage": self._storage}
 
     def __copy__(self) -> Any:
-        return type(self)(copy.copy(self._storage))
+        return wrap(copy.copy(self._storage))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._storage!r})"
@@ -129,7 +129,7 @@ class _Wrapper(Trackable):
 
 
 @_forwarding("__contains__ __delitem__ __reversed__ clear count index pop remove reverse sort")
-class ListWrapper(_Wrapper, list[Any]):  # type: ignore[misc]
+class ListWrapper(_Wrapper, list[Any]):
     __lt__, __le__ = _on_plain(operator.lt), _on_plain(operator.le)
     __gt__, __ge__ = _on_plain(operator.gt), _on_plain(operator.ge)
     __add__, __radd__ = _on_plain(operator.add), _on_plain(operator.add, reflected=True)
@@ -196,7 +196,7 @@ class DictWrapper(_Wrapper, MutableMapping[Any, Any]):
     def __delitem__(self, key: Any) -> None:
         del self._storage[key]
 
-    def __ior__(self, other: Any) -> Any:
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
         self.update(other)
         return self
 

@@ -46,8 +46,9 @@ def trace_of(concrete: ConcreteFunction) -> Trace:
 
 
 def results_of(concrete: ConcreteFunction) -> Any:
-    """The graph's own tensors, where a loaded function's `structured_outputs` are only specs."""
-    return concrete._pack(concrete.outputs)
+    """The graph's own tensors, which a loaded function's public properties do not give."""
+    graph = concrete._function.graph
+    return concrete._pack([TracedTensor(graph, value, "output:0") for value in graph.outputs])
 
 
 def specs_of(tensors: Any) -> Any:

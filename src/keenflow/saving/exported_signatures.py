@@ -29,13 +29,10 @@ def chosen_signatures(given: Any, children: Mapping[str, Any], root: Any) -> dic
     return {key: _as_signature(function) for key, function in named.items()}
 
 
-def parameters_of(concrete: ConcreteFunction) -> list[Tensor]:
-    inputs = concrete.inputs
-    return inputs[: len(inputs) - len(concrete.captured_inputs)]
-
-
 def keywords_of(concrete: ConcreteFunction) -> list[str]:
-    return [tensor.name.removesuffix(":0") for tensor in parameters_of(concrete)]
+    """The name of each of its flat inputs."""
+    parameters: Sequence[Any] = concrete._parameters
+    return [tensor.name.removesuffix(":0") for tensor in parameters]
 
 
 def _is_concrete(function: Any) -> bool:

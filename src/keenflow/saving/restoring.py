@@ -85,7 +85,7 @@ class Restoration:
         with outside_scopes():
             for (owner, _), tensors in zip(due, read, strict=True):
                 owner._restore_from_tensors(tensors)
-                vars(owner)["_self_update_uid"] = self.number
+                object.__setattr__(owner, "_self_update_uid", self.number)
         for owner, keys in matches:
             self.restored.append(weakref.ref(owner))
             for name, key in keys.items():

@@ -1,0 +1,101 @@
+"""A save in another process is killed, or runs out of room. A whole save must be left."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import keenflow as tf
+
+# Every file of the nth save says n. A fork saves once for each line that the process reads.
+SAVER = """
+import os, resource, signal, sys
+import keenflow as tf
+
+def save(kind, folder, number):
+    module = tf.Module()
+    module.v = tf.Variable(tf.fill([50_000 + number], number))
+    module.f = tf.function(lambda: number, [])
+    if kind == "model":
+        tf.saved_model.save(module, f"{folder}/model")
+    elif kind == "write":
+        tf.train.Checkpoint(module).write(f"{folder}/c")
+    else:
+        tf.train.CheckpointManager(tf.train.Checkpoint(module), folder, 1).save(number)
+
+def die_at(step):
+    changes = {"open", "os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir"}
+    def hook(event, arguments):
+        nonlocal step
+        if event in changes and (step := step - 1) < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+    sys.addaudithook(hook)
+
+for line in sys.stdin:
+    kind, folder, trouble, amount = line.rstrip().split("\\t")
+    save(kind, folder, 1)
+    if not os.fork():
+        if trouble == "kill":
+            die_at(int(amount))
+        else:
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (int(amount), int(amount)))
+        try:
+            save(kind, folder, 2)
+        except tf.errors.ResourceExhaustedError as error:
+            os._exit(8 if folder in str(error) else 1)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+
+each_kind = pytest.mark.parametrize("kind", ["write", "manager", "model"])
+
+
+@pytest.fixture(scope="module")
+def second_save():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", SAVER], **pipes) as process:
+
+        def status(*request):
+            print(*request, sep="\t", file=process.stdin, flush=True)
+            return int(process.stdout.readline())
+
+        yield status
+
+
+def number_in(kind, folder):
+    if kind == "model":
+        model = tf.saved_model.load(folder / "model")
+        values, number = model.v.numpy(), int(model.f())
+    else:
+        source = folder / "c" if kind == "write" else folder
+        values = tf.train.load_variable(source, "v/.ATTRIBUTES/VARIABLE_VALUE")
+        number = values[0]
+    np.testing.assert_array_equal(values, np.full(50_000 + number, number))
+    return number
+
+
+@each_kind
+def test_a_kill_before_each_change_to_the_files(kind, second_save, tmp_path):
+    if kind == "model" and sys.platform != "linux":
+        pytest.skip("Only Linux swaps two folders in one step")
+    found = []
+    for step in itertools.count():
+        status = second_save(kind, tmp_path / str(step), "kill", step)
+        found.append(number_in(kind, tmp_path / str(step)))
+        if status != -signal.SIGKILL:
+            break
+    assert status == 0
+    assert (found[0], found[-2], found) == (1, 2, sorted(found))
+
+
+@each_kind
+@pytest.mark.parametrize("limit", [0, 100_000])
+def test_a_full_disk(kind, limit, second_save, tmp_path):
+    assert second_save(kind, tmp_path, "limit", limit) == 8
+    assert number_in(kind, tmp_path) == 1
+    assert not [name for _, *names in os.walk(tmp_path) for name in names if ".tmp-" in str(name)]
