@@ -61,6 +61,11 @@ COMPILED = {
     "an axis tensor": (tf.reduce_sum, np.sum, COUNTS, np.int32(1)),
     "a product of integers": (tf.matmul, np.matmul, COUNTS, COUNTS.T.copy()),
     "tiny products": (tf.matmul, np.matmul, draw(999, 5, 7), draw(999, 7, 3)),
+    "windows": (
+        lambda x: tf.nn.conv1d(x, tf.ones([2, 3, 1]), 1, "VALID"),
+        lambda x: (x[:, 1:] + x[:, :-1]).sum(-1, keepdims=True),
+        draw(40, 150, 3),
+    ),
     "a costly op on a view": (lambda x: tf.math.erf(x[:, 1:]), lambda x: special.erf(x[:, 1:]), X),
 }
 

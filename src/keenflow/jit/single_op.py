@@ -51,7 +51,7 @@ def weigh(op: Op, attrs: Mapping[str, Any], arrays: Sequence[Array]) -> Cost | N
                 return None
             size = max(x.size for x in arrays)
             own = sum(math.prod(k.shape) * _body_steps(k) for k in kernels)
-            products = sum(math.prod(k.shape) * k.product.depth for k in kernels if k.product)
+            products = sum(math.prod(k.shape) * k.depth for k in kernels)
             return Cost((own + products / _MULTIPLICATIONS_PER_STEP) / size, own / size, known)
     return None
 
