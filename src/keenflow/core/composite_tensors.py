@@ -33,6 +33,10 @@ class CompositeTensor(nest.Composite):
         """An elementwise function of `arguments`, of which this is one."""
         raise NotImplementedError
 
+    def _covering(self, other: Any) -> Any:
+        """This one, with no `_static` claim that is not also true of `other`."""
+        return self._rebuilt(self._components(), [other])
+
     def _sizes(self) -> "Tensor":
         """The dense shape, as an int64 vector."""
         raise NotDense(self)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import INTEGERS
 from keenflow.core.op import Op
@@ -54,7 +55,9 @@ _logical_or = fastpath.binary(LogicalOr)
 
 
 def _truth(value: Any) -> Any:
-    return value if isinstance(value, TensorLike) else to_tensor(value, dtypes.bool)
+    return (
+        value if isinstance(value, TensorLike | CompositeTensor) else to_tensor(value, dtypes.bool)
+    )
 
 
 def logical_and(x: Any, y: Any, name: str | None = None) -> Tensor:

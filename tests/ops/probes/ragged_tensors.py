@@ -93,6 +93,7 @@ def elementwise(tf):
         lambda: [tf.exp(x), tf.maximum(x, 3), tf.subtract(1.0, x), tf.cast(x, tf.int32) / 2],
         lambda: [tf.abs(x), tf.nn.relu(x), tf.equal(x, 2), tf.round(x), tf.divide(x, x)],
         lambda: x + tf.ragged.constant([[1.0], [2, 3], [4], [5, 6]]),
+        lambda: [tf.logical_and(x > 1, x < 4), (x > 1) ^ (x < 4)],
         lambda: x + tf.ones([3]),
         lambda: tf.nn.l2_loss(x),
         lambda: tf.convert_to_tensor(x),

@@ -34,11 +34,17 @@ def mutable(version):
     def run(tf, keys, values):
         handle = {"table_handle": table(tf, "MutableHashTable", version, "mutable")}
         raw(tf, "LookupTableImport" + version, **handle, keys=keys[:1], values=values[:1])
-        exported = raw(
-            tf, "LookupTableExport" + version, **handle, Tkeys=tf.string, Tvalues=tf.int64
-        )
         raw(tf, "LookupTableInsert" + version, **handle, keys=keys[:2], values=values[1:])
-        return [exported, found(tf, version, *handle.values(), keys)]
+        return found(tf, version, *handle.values(), keys)
+
+    return run
+
+
+def exported(version):
+    def run(tf, keys, values):
+        handle = {"table_handle": table(tf, "HashTable", version, "exported")}
+        raw(tf, "InitializeTable" + version, **handle, keys=KEYS[:1], values=VALUES[:1])
+        return raw(tf, "LookupTableExport" + version, **handle, Tkeys=tf.string, Tvalues=tf.int64)
 
     return run
 
@@ -87,7 +93,7 @@ RECORDS = [
     *both("MutableHashTable", mutable),
     *both("LookupTableImport", mutable),
     *both("LookupTableInsert", mutable),
-    *both("LookupTableExport", mutable),
+    *both("LookupTableExport", exported),
     *both(
         "InitializeTableFromTextFile",
         from_file,

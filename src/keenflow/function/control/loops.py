@@ -1,9 +1,11 @@
 """`tf.while_loop`."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from keenflow.core import nest, shapes
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
@@ -156,22 +158,38 @@ def loop(
     def enter(region: Region) -> Any:
         return nest.pack_sequence_as(state, filled([*map(region.add, likes)]), True)
 
-    cond, body = Region("while_cond"), Region("while_body")
-    with cond.entered():
-        cond.returns([as_predicate(test(enter(cond)))])
-    with body.entered():
-        returned = step(enter(body))
-        nest.assert_same_structure(state, returned, check_types=False, expand_composites=True)
-        flat = nest.flatten(returned, expand_composites=True)
-        for before, after, name in zip(leaves, flat, names, strict=True):
-            if (before is None) != (after is None):
-                raise ValueError(f"The loop variable {name} is None only before or after a turn.")
-        body.returns(
-            [_carried(flat[p], like, names[p]) for p, like in zip(places, likes, strict=True)]
-        )
+    while True:
+        cond, body = Region("while_cond"), Region("while_body")
+        with cond.entered():
+            cond.returns([as_predicate(test(enter(cond)))])
+        with body.entered():
+            returned = step(enter(body))
+            nest.assert_same_structure(state, returned, check_types=False, expand_composites=True)
+            flat = nest.flatten(returned, expand_composites=True)
+            for before, after, name in zip(leaves, flat, names, strict=True):
+                if (before is None) != (after is None):
+                    raise ValueError(
+                        f"The loop variable {name} is None only before or after a turn."
+                    )
+            body.returns(
+                [_carried(flat[p], like, names[p]) for p, like in zip(places, likes, strict=True)]
+            )
+        if (looser := _loosened(state, returned)) is state:
+            break
+        state = looser
     subgraphs, captures = close(cond, body)
     results = record_while([*initial, *captures], *subgraphs)
     return nest.pack_like_all([state, returned], filled(results))
+
+
+def _loosened(state: Any, returned: Any) -> Any:
+    """`state`, or a copy whose sparse and ragged tensors claim no size that a turn changes."""
+    leaves = nest.flatten(state)
+    looser = [
+        x._covering(y) if isinstance(x, CompositeTensor) and not y._fits(x._static()) else x
+        for x, y in zip(leaves, nest.flatten(returned), strict=True)
+    ]
+    return state if all(map(operator.is_, leaves, looser)) else nest.pack_sequence_as(state, looser)
 
 
 def _entry_shape(x: Tensor, invariant: Any, name: str) -> Shape:

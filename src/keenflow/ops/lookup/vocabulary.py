@@ -21,8 +21,7 @@ class TextFileIndex:
 def _lines(path: str, wanted: int) -> list[bytes]:
     try:
         with open(path, "rb") as file:
-            # As in TensorFlow, tokens are bytes, and only a line feed ends one.
-            lines = file.read().replace(b"\r", b"").split(b"\n")
+            content = file.read()
     except OSError as error:
         kinds = {
             FileNotFoundError: errors.NotFoundError,
@@ -30,6 +29,10 @@ def _lines(path: str, wanted: int) -> list[bytes]:
         }
         kind = kinds.get(type(error), errors.FailedPreconditionError)
         raise kind(None, None, f"Cannot read the vocabulary {path}: {error.strerror}") from None
+    # As in TensorFlow, tokens are bytes, and only a line feed ends one.
+    if b"\n" not in content and b"\r" in content[:-1]:
+        raise invalid(f"The lines of {path} end in carriage returns alone. Use line feeds.")
+    lines = content.replace(b"\r", b"").split(b"\n")
     if not lines[-1]:
         lines.pop()
     if not lines:
@@ -54,7 +57,7 @@ def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, offs
         lines = [field for (field,) in fields]
     if dtype is dtypes.string:
         return np.fromiter(lines, object, len(lines))
-    numbers = parse(lines, dtype)
+    numbers = parse(lines, dtype, ", on line {}")
     return numbers + offset if dtype is dtypes.int32 else numbers
 
 

@@ -17,7 +17,7 @@ def check_same_rows(a: Any, b: Any) -> None:
         raise ValueError(f"Ragged tensors of shapes {a.shape} and {b.shape} do not line up.")
     for mine, theirs in zip(a.nested_row_splits, b.nested_row_splits, strict=True):
         if mine is not theirs:
-            same = measures.size(mine) == measures.size(theirs)
+            same: Any = measures.size(mine) == measures.size(theirs)
             same &= reduce_all(cast(mine, dtypes.int64) == cast(theirs, dtypes.int64))
             require(same, "The ragged tensors must have rows of the same lengths.")
 

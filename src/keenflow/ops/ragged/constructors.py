@@ -113,7 +113,8 @@ class Constructors:
             nrows = _count(values, width._dtype) // maximum(width, 1)
         splits = ranges.range(cast(nrows, width._dtype) + 1) * width
         result = cls.from_row_splits(values, splits, validate=validate)
-        return cls(result.values, (splits, (known(width) or [None])[0]), True)
+        fixed = known(width)
+        return cls(result.values, (splits, fixed and fixed[0]), True)
 
     @classmethod
     def from_nested_row_splits(

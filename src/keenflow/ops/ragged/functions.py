@@ -4,12 +4,11 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from keenflow.core import dtypes, nest
 from keenflow.core.convert import to_tensor
 from keenflow.ops import creation
 from keenflow.ops.cast import cast
+from keenflow.ops.movement import reshape
 from keenflow.ops.ragged.broadcasting import check_same_rows
 from keenflow.ops.ragged.ops import RaggedRange, splits_of
 from keenflow.ops.ragged.tensor import RaggedTensor, assembled
@@ -56,7 +55,7 @@ def constant(
         shape = (len(levels[ragged_rank + 1]), *inner_shape)
         if values._shape != shape and shape[0]:
             raise ValueError(f"The values have shape {values.shape[1:]}, not {inner_shape}.")
-        values = creation.constant(np.reshape(values, shape), values._dtype)
+        values = reshape(values, shape)
     splits = [
         to_tensor(splits_of([*map(len, level)]), dtypes.as_dtype(row_splits_dtype))
         for level in levels[1 : ragged_rank + 1]

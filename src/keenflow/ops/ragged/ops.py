@@ -94,7 +94,9 @@ def _to_tensor(
     if any(m < n for m, n in zip(sizes, outer, strict=False)):
         kept = np.all([x < size for x, size in zip(coordinates, sizes, strict=False)], 0)
         coordinates, values = [x[kept] for x in coordinates], values[kept]
-    inner = [slice(min(pair)) for pair in zip(sizes[len(outer) :], values.shape[1:], strict=True)]
+    inner: list[Any] = [
+        slice(min(pair)) for pair in zip(sizes[len(outer) :], values.shape[1:], strict=True)
+    ]
     dense[*coordinates, *inner] = values[:, *inner]
     return dense
 

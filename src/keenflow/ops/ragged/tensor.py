@@ -153,7 +153,7 @@ class RaggedTensor(Constructors, CompositeTensor):
     def with_flat_values(self, new_values: Any) -> "RaggedTensor":
         for level in reversed(self._levels):
             new_values = level.with_values(new_values)
-        return new_values  # type: ignore[no-any-return]
+        return new_values
 
     def with_row_splits_dtype(self, dtype: Any) -> "RaggedTensor":
         if dtypes.as_dtype(dtype) not in dtypes.INDICES:

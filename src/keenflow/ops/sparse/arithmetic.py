@@ -87,4 +87,4 @@ def sparse_dense_matmul(
         *x._components(), b, adjoint_a=bool(adjoint_a), adjoint_b=bool(adjoint_b)
     )
     product.set_shape([x.shape[int(adjoint_a)], None])
-    return product  # type: ignore[no-any-return]
+    return product

@@ -7,6 +7,7 @@ from keenflow.core import dtypes, errors, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, comparison, creation, joining, measures, piecewise, ranges
+from keenflow.ops.arithmetic import floormod
 from keenflow.ops.assertions import Assert
 from keenflow.ops.cast import cast
 from keenflow.ops.gathering import boolean_mask, gather
@@ -78,7 +79,7 @@ def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> Spa
         at = fixed[0] % (len(x._shape) + 1)
         static = (*x._shape[:at], 1, *x._shape[at:])
     else:
-        at, static = at % (measures.size(x.dense_shape) + 1), None
+        at, static = floormod(at, measures.size(x.dense_shape) + 1), None
     column = creation.zeros([measures.shape(x.indices)[0], 1], dtypes.int64)
     places = joining.concat([x.indices[:, :at], column, x.indices[:, at:]], 1)
     sizes = joining.concat([x.dense_shape[:at], [1], x.dense_shape[at:]], 0)
@@ -112,7 +113,7 @@ def concat(
     places, values, sizes = zip(*[x._components() for x in tensors], strict=True)
     if expand_nonconcat_dims:
         largest, rank = reduce_max(joining.stack(sizes), 0), measures.size(sizes[0])
-        is_joined = comparison.equal(ranges.range(rank), axis % rank)
+        is_joined = comparison.equal(ranges.range(rank), floormod(axis, rank))
         sizes = tuple(comparison.where(is_joined, own, largest) for own in sizes)
     parts = ops.SparseConcat(*places, *values, *sizes, concat_dim=axis)
     if any(x._shape is None for x in tensors):

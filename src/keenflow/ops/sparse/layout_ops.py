@@ -107,7 +107,8 @@ def inferred_sizes(old: list[int], new: list[int]) -> list[int]:
 def _reshape_shapes(places: Any, old: Any, new: Any) -> list[Shape]:
     count, rank = shapes.merge(places.shape, (None, None)) or ()
     shapes.merge(old.shape, (rank,))
-    return part_shapes(*shapes.merge(new.shape, (None,)) or (), count)[::2]
+    (new_rank,) = shapes.merge(new.shape, (None,)) or ()
+    return part_shapes(new_rank, count)[::2]
 
 
 def _reshape(places: Array, old: Array, new: Array) -> list[Array]:

@@ -41,23 +41,24 @@ def _pair_shapes(*parts: Any) -> list[Shape]:
     return part_shapes(*rank or ())
 
 
-def _aligned(*parts: Array) -> tuple[Array, Array, Array]:
-    """The places that either tensor has, and each one's values there."""
+def _aligned(*parts: Array) -> tuple[Array, Array, Array, Array]:
+    """The places that either tensor has, each one's values there, and which places both have."""
     a_places, a_values, a_sizes, b_places, b_values, b_sizes = parts
     _pair_shapes(*parts)
     _check_same_shape(a_sizes.tolist(), b_sizes.tolist())
     places, numbers = entries.distinct(np.concatenate([a_places, b_places]))
     of_a, of_b = np.split(numbers, [len(a_places)])
-    return places, sums(len(places), of_a, a_values), sums(len(places), of_b, b_values)
+    a, b = sums(len(places), of_a, a_values), sums(len(places), of_b, b_values)
+    return places, a, b, np.bincount(numbers) > 1
 
 
 def _add(*arrays: Array) -> list[Array]:
     indices.require_scalar(arrays[6].shape, "thresh")
-    places, a, b = _aligned(*arrays[:6])
+    places, a, b, is_shared = _aligned(*arrays[:6])
     total = a + b
-    is_shared = np.logical_and(*[_found(own, places) >= 0 for own in arrays[0:6:3]])
-    kept = ~(is_shared & (abs(total) < arrays[6]))
-    return [places[kept], total[kept], arrays[2]]
+    if (vanishes := is_shared & (abs(total) < arrays[6])).any():
+        places, total = places[~vanishes], total[~vanishes]
+    return [places, total, arrays[2]]
 
 
 def _found(among: Array, wanted: Array) -> Array:
@@ -99,7 +100,7 @@ SparseAdd = Op(
 
 def _extreme(name: str, combine: np.ufunc) -> Op:
     def kernel(*parts: Array) -> list[Array]:
-        places, a, b = _aligned(*parts)
+        places, a, b, _ = _aligned(*parts)
         return [places, combine(a, b)]
 
     return Op(

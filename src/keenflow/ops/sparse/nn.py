@@ -93,7 +93,7 @@ def safe_embedding_lookup_sparse(
         rows = where(_beside(was_empty, rows), creation.zeros((), rows._dtype), rows)
     result: Any = batching.reshaped(rows, outer, measures.shape(rows)[1:])
     result.set_shape(given.shape[:-1].concatenate(rows.shape[1:]))
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def ctc_greedy_decoder(

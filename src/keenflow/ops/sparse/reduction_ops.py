@@ -13,11 +13,13 @@ from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import indices, measures
 from keenflow.ops.creation import ones_like
-from keenflow.ops.distinct import UniqueV2
+from keenflow.ops.cumulative import cumprod
 from keenflow.ops.gathering import gather, unsorted_segment_sum
 from keenflow.ops.movement import reshape
 from keenflow.ops.nd_indexing import gather_nd, tensor_scatter_nd_update
 from keenflow.ops.places import combine_at, summed_at
+from keenflow.ops.reduce import reduce_sum
+from keenflow.ops.sorting import searchsorted, sort
 from keenflow.ops.sparse import entries
 from keenflow.ops.sparse.entries import PARTS, gradient_of, measure, part_shapes
 
@@ -75,8 +77,10 @@ def _reduction(name: str, reducer: _Reducer, kinds: Any, gradient: Any = None) -
         places, groups = entries.distinct(places)
         return places, reducer(len(places), groups, values), sizes
 
-    def sparse_shapes(*operands: Operand, keep_dims: bool) -> list[Shape]:
-        shape = _reduced_shape(*operands, keep_dims=keep_dims)  # type: ignore[misc]
+    def sparse_shapes(
+        places: Any, values: Any, sizes: Any, axes: Any, keep_dims: bool
+    ) -> list[Shape]:
+        shape = _reduced_shape(places, values, sizes, axes, keep_dims)
         return part_shapes(None if shape is None else len(shape))
 
     inputs = f"{PARTS.format('input_')}, reduction_axes: int32"
@@ -112,9 +116,11 @@ def _softmax(places: Array, values: Array, sizes: Array) -> Array:
 
 
 def _softmax_gradient(forward: Forward, upstream: Tensor) -> list[Tensor]:
-    rows, groups = UniqueV2(forward.inputs[0][:, :-1], [0])
+    places, _, sizes = forward.inputs
     weighted = upstream * forward.output
-    totals = unsorted_segment_sum(weighted, groups, measures.shape(rows)[0])
+    rows = reduce_sum(places[:, :-1] * cumprod(sizes[:-1], exclusive=True), 1)
+    groups = searchsorted(sort(rows), rows)
+    totals = unsorted_segment_sum(weighted, groups, measures.size(rows))
     return [weighted - forward.output * gather(totals, groups)]
 
 
@@ -125,6 +131,6 @@ SparseSoftmax = Op(
     types={"T": dtypes.FLOATS},
     kernel=_softmax,
     shape=lambda *parts: measure(*parts)[:1],
-    saves="sp_indices out",
+    saves="sp_indices sp_shape out",
     gradient=gradient_of(_softmax_gradient, 1),
 )

@@ -89,6 +89,11 @@ class SparseTensor(CompositeTensor):
     def _rebuilt(self, components: Sequence[Any], others: Sequence[Any] = ()) -> "SparseTensor":
         return shaped(components, reduce(shapes.generalize, [x._shape for x in (self, *others)]))
 
+    def _covering(self, other: Any) -> "SparseTensor":
+        result = SparseTensor(*self._components())
+        result._shape = shapes.generalize(self._shape, other._shape)
+        return result
+
     def _loop_shapes(self) -> Sequence[Any]:
         rank = None if self._shape is None else len(self._shape)
         return (None, rank), (None,), (rank,)

@@ -119,7 +119,8 @@ def _ngrams(
         raise invalid("The data must be a vector, and the widths must be positive")
     check_splits(splits, len(data))
     join, left, right = as_bytes(separator).join, [as_bytes(left_pad)], [as_bytes(right_pad)]
-    words, grams, lengths = data.tolist(), [], []
+    words, lengths = data.tolist(), []
+    grams: list[bytes] = []
     for start, stop in pairwise(splits.tolist()):
         row, before = words[start:stop], len(grams)
         for width in ngram_widths:

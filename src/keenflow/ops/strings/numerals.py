@@ -52,7 +52,7 @@ def _as_string(
     return shaped_like(x, map(b"(%s,%s)".__mod__, zip(*parts, strict=True)))
 
 
-def _parse_one(text: bytes, dtype: DType) -> Any:
+def _parse_one(text: bytes, dtype: DType, place: str) -> Any:
     try:
         if b"_" not in text:
             if dtype.is_floating:
@@ -62,18 +62,22 @@ def _parse_one(text: bytes, dtype: DType) -> Any:
                 return int(text)
     except (ValueError, OverflowError):
         pass
-    raise invalid(f"Cannot convert the string {text!r:.80} to {dtype.name}")
+    raise invalid(f"Cannot convert {text!r:.80} to {dtype.name}{place}")
 
 
-def parse(strings: list[bytes], dtype: DType) -> Array:
-    """As C reads numbers: floats may be hexadecimal, and no digits are grouped."""
+def parse(strings: list[bytes], dtype: DType, place: str = "") -> Array:
+    """As C reads numbers: floats may be hexadecimal, and no digits are grouped.
+
+    An error ends with `place`, in which `{}` stands for the string's number, from 1.
+    """
     joined = b"".join(strings)
     if b"_" not in joined and not (dtype in dtypes.UNSIGNED and b"-" in joined):
         try:
             return np.array([*map(float if dtype.is_floating else int, strings)], dtype._numpy)
         except (ValueError, OverflowError):
             pass
-    return np.array([_parse_one(text, dtype) for text in strings], dtype._numpy)
+    numbers = [_parse_one(text, dtype, place.format(n)) for n, text in enumerate(strings, 1)]
+    return np.array(numbers, dtype._numpy)
 
 
 AsString = on_elements(

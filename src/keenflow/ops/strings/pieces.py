@@ -82,7 +82,8 @@ def with_new_axis(cut: Callable[[Tensor], RaggedTensor], strings: Any) -> Any:
     return cut(x) if x._shape else cut(x[None]).values
 
 
-def _ragged(places: Tensor, pieces: Tensor, sizes: Tensor, strings: Tensor) -> RaggedTensor:
+def _ragged(strings: Tensor, sparse: list[Tensor]) -> RaggedTensor:
+    places, pieces, sizes = sparse
     count = strings.shape[0] or sizes[0]
     rows: RaggedTensor = RaggedTensor.from_value_rowids(pieces, places[:, 0], count, validate=False)
     return rows
@@ -92,10 +93,10 @@ def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = No
     """The pieces between each `sep`, or by default between runs of white space, on a new axis."""
     separator = "" if sep is None else sep
     return with_new_axis(
-        lambda x: _ragged(*run(StringSplitV2, x, separator, maxsplit=maxsplit), strings=x), input
+        lambda x: _ragged(x, run(StringSplitV2, x, separator, maxsplit=maxsplit)), input
     )
 
 
 def bytes_split(input: Any, name: str | None = None) -> Any:
     """The single bytes of each string, on a new axis."""
-    return with_new_axis(lambda x: _ragged(*StringSplit(x, ""), strings=x), input)
+    return with_new_axis(lambda x: _ragged(x, StringSplit(x, "")), input)

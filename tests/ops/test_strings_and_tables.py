@@ -1,0 +1,62 @@
+"""What the records cannot show of strings and lookup tables."""
+
+import gc
+import weakref
+
+import pytest
+
+import keenflow as tf
+
+
+def test_a_pattern_that_would_backtrack_for_ever_finishes():
+    assert not tf.strings.regex_full_match("a" * 200 + "!", "(a+)+")
+
+
+@pytest.mark.parametrize("rewrite", [r"\2", r"\n", "\\"])
+def test_a_bad_rewrite_is_refused(rewrite):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="a backslash must be followed"):
+        tf.strings.regex_replace("abc", "(b)", rewrite)
+
+
+def test_a_change_of_case_keeps_what_follows_a_null():
+    assert tf.strings.upper("é\0a", "utf-8").numpy() == "É\0A".encode()
+
+
+@pytest.mark.parametrize(
+    ("content", "error", "message"),
+    [
+        (b"a\t1\n\nb\t2\n", tf.errors.InvalidArgumentError, "Line 2 of .*words.txt is empty"),
+        (b"a\t1\nb,2\n", tf.errors.InvalidArgumentError, "words.txt: line 2 has no column 1"),
+        (
+            b"word\tid\na\t1\n",
+            tf.errors.InvalidArgumentError,
+            "words.txt.*'id' to int64, on line 1",
+        ),
+        (b"a\t1\rb\t2\r", tf.errors.InvalidArgumentError, "words.txt end in carriage returns"),
+        (b"a\t1\na\t2\n", tf.errors.FailedPreconditionError, "'a' has two values: 1 and 2"),
+        (b"", tf.errors.OutOfRangeError, "words.txt is empty"),
+        ("a\t1\n".encode("utf-16"), tf.errors.InvalidArgumentError, "words.txt"),
+    ],
+)
+def test_a_bad_vocabulary_names_the_cause(tmp_path, content, error, message):
+    path = tmp_path / "words.txt"
+    path.write_bytes(content)
+    with pytest.raises(error, match=message):
+        tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(path, tf.string, 0, tf.int64, 1), 0)
+
+
+def test_a_table_is_freed_with_its_object():
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    storage = weakref.ref(table.resource_handle._value.item())
+    del table
+    gc.collect()
+    assert storage() is None
+
+
+def test_a_checkpoint_holds_a_mutable_table(tmp_path):
+    saved, restored = (tf.lookup.experimental.MutableHashTable("string", "int64", 0) for _ in "ab")
+    saved.insert(["a", "b"], [1, 2])
+    restored.insert(["c"], [3])
+    path = tf.train.Checkpoint(table=saved).write(str(tmp_path / "state"))
+    tf.train.Checkpoint(table=restored).read(path).assert_consumed()
+    assert restored.lookup(["a", "b", "c"]).numpy().tolist() == [1, 2, 0]
