@@ -6,13 +6,14 @@ from contextlib import ExitStack
 
 from benchmarks import footprint, speed, tables
 from benchmarks.agreement import DisagreementError
+from benchmarks.convnets import rows as convnets
 from benchmarks.distributed import report as distributed_report
 from benchmarks.distributed.rows import ROWS as DISTRIBUTED_ROWS
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
 from benchmarks.process import EngineError, EngineProcess
 from benchmarks.rows import LARGE_OP_ROWS, ROWS
 
-ROW_KEYS = [*(row.key for row in ROWS), "startup", "memory", *DISTRIBUTED_ROWS]
+ROW_KEYS = [*(row.key for row in ROWS), "startup", "memory", *convnets.KEYS, *DISTRIBUTED_ROWS]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
 
 
@@ -91,6 +92,8 @@ def main():
         startups = footprint.measure_startup([e for e in engines if e in (KEENFLOW, TENSORFLOW)])
     if "memory" in arguments.only and KEENFLOW in engines:
         growth = footprint.measure_memory_growth()
+    keys = [key for key in convnets.KEYS if key in arguments.only and KEENFLOW in engines]
+    networks = [convnets.measure(key, engines, arguments.rounds) for key in keys]
     # These have their own peers, whichever others are chosen.
     keys = [key for key in DISTRIBUTED_ROWS if key in arguments.only and KEENFLOW in engines]
     outcomes = [DISTRIBUTED_ROWS[key](key, arguments.rounds) for key in keys]
@@ -100,6 +103,7 @@ def main():
         "First call / first three calls": tables.first_calls(results),
         "Against the fastest peer that ran": tables.targets(results),
         "Eager ops on a million elements": tables.targets(large) or tables.times_per_call(large),
+        "Convolutional networks": convnets.table(networks),
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
         "Distributed": distributed_report.table(outcomes),
@@ -113,6 +117,9 @@ def main():
     if len(outcomes) == len(DISTRIBUTED_ROWS):
         distributed_report.write(ROOT / "docs" / "distributed.md", outcomes)
         print("\nWrote the figures of docs/distributed.md")
+    if len(networks) == len(convnets.KEYS) and arguments.engines == ENGINE_NAMES:
+        convnets.write(ROOT / "docs" / "convnets.md", networks)
+        print("\nWrote docs/convnets.md")
     if full_run:
         page.write(ROOT / "docs", results, large, startups, growth, versions, arguments.rounds)
         print("\nWrote docs/performance.md")

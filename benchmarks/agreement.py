@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from benchmarks.workloads import Mlp, Pinn
+from benchmarks.workloads import Training
 
 VALUE_TOLERANCE = 1e-4
 # Looser, because rounding can put a ReLU's input on either side of zero, and because a parameter's
@@ -18,7 +18,7 @@ class DisagreementError(Exception):
 
 def largest_difference(row, arrays_by_engine):
     """Return the largest relative difference between any two engines, or raise if it is too big."""
-    tolerance = TRAINING_TOLERANCE if isinstance(row.workload, Mlp | Pinn) else VALUE_TOLERANCE
+    tolerance = TRAINING_TOLERANCE if isinstance(row.workload, Training) else VALUE_TOLERANCE
     largest = 0.0
     for (first, ours), (second, theirs) in combinations(arrays_by_engine.items(), 2):
         subject = f"{row.key}: {first} and {second}"
