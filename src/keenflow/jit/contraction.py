@@ -21,6 +21,9 @@ _PIECES = 8
 _SPLIT_REDUCTIONS_FROM = 1 << 13
 _SPLIT_PRODUCTS_FROM = 1 << 18
 _SHALLOWEST_PIECE = 64
+# The rows of an operand that the processor can fetch ahead in at once.
+_STREAMS = 16
+_STREAMED_FROM = 1 << 18
 
 
 def identity_of(combiner: Combiner, dtype: DType) -> Any:
@@ -75,10 +78,29 @@ def matmul(m: "TermBuilder", a: Term, b: Term) -> Term:
         return m.reduce("add", a * _flipped(m, b), [len(shape) - 1], True)
     a = m.broadcast(_in_memory(m, a), (*batch, rows, depth))
     b = m.broadcast(_in_memory(m, b), (*batch, depth, columns))
+    if not batch and _streams_b(a, b):
+        return _streamed_product(m, a, b)
     pieces = 1 if batch else _depth_pieces(m, a, b)
     if pieces > 1:
         return _split_product(m, a, b, pieces)
     return m.make(MatMul, a.dtype, shape, a, b)
+
+
+def _streams_b(a: Term, b: Term) -> bool:
+    """Whether the time goes to fetching `b`, which is far faster along its rows than down them."""
+    rows, depth, columns = a.shape[0], *b.shape
+    if not isinstance(depth, int) or depth % _STREAMS or not same(window(b)[1][1], 1):
+        return False
+    return same(rows, 1) and hint(columns) >= 128 and hint(b.size) >= _STREAMED_FROM
+
+
+def _streamed_product(m: "TermBuilder", a: Term, b: Term) -> Term:
+    """The sum of the products with a few rows of `b` at a time."""
+    (b_base, (b_step, _), b_start), count = window(b), b.shape[0] // _STREAMS
+    a_base, (_, a_step), a_start = window(a)
+    a = m.view(a_base, (count, 1, _STREAMS), (_STREAMS * a_step, 0, a_step), a_start)
+    b = m.view(b_base, (count, _STREAMS, b.shape[1]), (_STREAMS * b_step, b_step, 1), b_start)
+    return m.reduce("add", m.make(MatMul, a.dtype, (count, 1, b.shape[2]), a, b), [0])
 
 
 def _depth_pieces(m: "TermBuilder", a: Term, b: Term) -> int:

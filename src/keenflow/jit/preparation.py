@@ -15,7 +15,18 @@ from keenflow.core.resources import aligned_empty
 from keenflow.core.tensor import Array
 from keenflow.jit.extents import Extent
 from keenflow.jit.fusion import owner
-from keenflow.jit.terms import Assemble, Input, Map, Ramp, Sliding, Splat, Term, View, reachable
+from keenflow.jit.terms import (
+    Assemble,
+    Input,
+    Map,
+    MatMul,
+    Ramp,
+    Sliding,
+    Splat,
+    Term,
+    View,
+    reachable,
+)
 
 
 def worth_keeping(roots: Sequence[Term], steady: Collection[int]) -> list[Term]:
@@ -40,7 +51,7 @@ def worth_keeping(roots: Sequence[Term], steady: Collection[int]) -> list[Term]:
 
 
 def _is_movable(term: Term) -> bool:
-    return isinstance(term, Map | View | Assemble | Splat | Ramp) and _has_no_symbols(term)
+    return isinstance(term, Map | MatMul | View | Assemble | Splat | Ramp) and _has_no_symbols(term)
 
 
 def _has_no_symbols(term: Term) -> bool:

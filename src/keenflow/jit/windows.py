@@ -5,6 +5,7 @@ A `Sliding` term's first argument is an image whose channels are contiguous. Its
 | rule | other arguments | each element of the result |
 |---|---|---|
 | convolve | filter in panels, zeros | the sum over taps and a group's channels |
+| winograd | the same, transformed | the same, for 3×3 taps and steps of 1 |
 | correlate | an image of results | a piece of a filter's gradient; no tap misses the image |
 | correlate_each | the same | the same, for a filter with a group for each channel |
 | weigh | `[*taps, channels]` | the weighted sum over taps |
@@ -46,6 +47,7 @@ _MOST_PHASES = 64
 _SHALLOWEST_PIECE = 256
 # An image with fewer is small beside the result. If it is padded, a line of taps is one run.
 _FEW_CHANNELS = 5
+_LEAST_SQUARES = 32
 
 
 def takes_epilogue(term: Sliding) -> bool:
@@ -55,7 +57,7 @@ def takes_epilogue(term: Sliding) -> bool:
 
 def sweep_of(term: Sliding, operands: Sequence[Access]) -> Sweep:
     depth = math.prod(-(-axis.taps // axis.spread) for axis in term.windows)
-    if term.rule == "convolve":
+    if term.rule in ("convolve", "winograd"):
         depth *= term.args[1].shape[-2]
     elif not takes_epilogue(term):
         depth = math.prod(term.args[1].shape[:-1]) // term.shape[0]
@@ -79,7 +81,31 @@ def convolve(m: "TermBuilder", x: Term, w: Term, windows: Windows) -> Term:
         x, windows = _padded(m, x, windows)
     panels = _panels(m, w, groups)
     zeros = m.stored(_zeros(groups * reads, x.dtype), x.dtype)
-    return _slide(m, "convolve", windows, _image(m, x), panels, zeros, channels=outputs)
+    rule = "convolve"
+    if groups == 1 and _suits_winograd(x, w, windows):
+        count, width = panels.shape[1], panels.shape[-1]
+        matrix = m.stored(_winograd_matrix(x.dtype), x.dtype)
+        transformed = m.matmul(matrix, m.reshape(panels, (count, 9, reads * width)))
+        rule, panels = "winograd", m.reshape(transformed, (count, 16, reads, width))
+    return _slide(m, rule, windows, _image(m, x), panels, zeros, channels=outputs)
+
+
+def _suits_winograd(x: Term, w: Term, windows: Windows) -> bool:
+    """With fewer channels the transforms take the time, and with fewer pixels the filter does."""
+    if [axis[:3] for axis in windows] != [(3, 1, 1)] * 2 or not x.dtype.is_floating:
+        return False
+    counts = [hint(axis.count) for axis in windows]
+    squares = hint(x.shape[0]) * math.prod(-(-count // 2) for count in counts)
+    reads, outputs = w.shape[-2:]
+    fits = 16 <= reads <= 4096 // x.dtype.size and outputs >= 16
+    return bool(fits and min(counts) > 1 and squares >= _LEAST_SQUARES)
+
+
+@functools.cache
+def _winograd_matrix(dtype: DType) -> np.ndarray:
+    """What takes the 9 taps of a filter to its 16 factors."""
+    along_one_axis = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], dtype._numpy) / 2
+    return np.kron(along_one_axis, along_one_axis)
 
 
 def correlate(m: "TermBuilder", x: Term, y: Term, windows: Windows, groups: int) -> Term:
@@ -104,14 +130,22 @@ def pool(m: "TermBuilder", combiner: str, x: Term, windows: Windows) -> Term:
             x, windows = _unpadded(x, windows)
         elif (inner := _unpadded(x, windows))[0] is not x and not _misses(x, windows):
             combiner, (x, windows) = "max_or_zero", inner
-    return _slide(m, combiner, windows, _image(m, x))
+    pooled = _slide(m, combiner, windows, _image(m, x))
+    if combiner == "max":
+        # Kernels run in the order of their terms. Should a gradient ask for the winners, they are
+        # then found while the image is still in the cache.
+        _winners(m, x, windows)
+    return pooled
+
+
+def _winners(m: "TermBuilder", x: Term, windows: Windows) -> Term:
+    return _slide(m, "winner", windows, _image(m, x), dtype=dtypes.int32)
 
 
 def unpool(m: "TermBuilder", x: Term, y: Term, windows: Windows) -> Term:
     windows = _fixed(windows)
-    winners = _slide(m, "winner", windows, _image(m, x), dtype=dtypes.int32)
     back = tuple(map(Window.transposed, windows, x.shape[1:]))
-    return _slide(m, "route", back, _image(m, y), winners)
+    return _slide(m, "route", back, _image(m, y), _winners(m, x, windows))
 
 
 def _slide(

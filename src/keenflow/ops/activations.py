@@ -11,6 +11,7 @@ import numpy as np
 from keenflow.core import dtypes, fastpath
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import FLOATS, REALS, DType
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, cast, comparison, creation, piecewise, transcendental
@@ -74,11 +75,16 @@ def _relu(x: Array) -> Any:
     return np.maximum(_zeros(x.shape, x.dtype), x)
 
 
+def _clamped(m: Builder, x: Term) -> Term:
+    """A select of what it compares is one instruction, where `maximum` would be three."""
+    return m.select(x < 0, 0, x)
+
+
 Relu = _activation(
     "Relu",
     dtypes=REALS,
     kernel=_relu,
-    element=lambda m, x: m.select(x < 0, 0, x),
+    element=_clamped,
     gradient=[lambda g, out: _relu_grad(g, out)],
 )
 ReluGrad = _backprop(
@@ -94,7 +100,7 @@ Relu6 = _activation(
     "Relu6",
     dtypes=REALS,
     kernel=lambda x: np.minimum(_relu(x), x.dtype.type(6)),
-    element=lambda m, x: m.select(x < 0, 0, m.minimum(x, 6)),
+    element=lambda m, x: _clamped(m, m.select(x > 6, 6, x)),
     gradient=[lambda g, out: _relu6_grad(g, out)],
 )
 Relu6Grad = _backprop(

@@ -6,12 +6,12 @@ strips one tile wide. Each tile of pixels meets as many strips as stay in the se
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from keenflow.jit.cpu import microkernel, runtime, vectors
+from keenflow.jit.cpu import panels, runtime, vectors
 from keenflow.jit.cpu.emit import Function, Index, Module, Value, ceil_div
-from keenflow.jit.cpu.frame import Code, Frame, Setting, body_cycles, lanes_for
+from keenflow.jit.cpu.frame import Code, Frame, Offsets, Setting, body_cycles, lanes_for
 from keenflow.jit.cpu.microkernel import Tile
 from keenflow.jit.cpu.sliding import below, divided, located, mask_of, result_axes, unravel
 from keenflow.jit.cpu.vectors import Vector
@@ -21,8 +21,6 @@ from keenflow.jit.windows import PANEL_BYTES, margins
 
 _IMAGE, _FILTER, _ZEROS = range(3)
 _BLOCK_BYTES = 128 << 10
-_UNROLL = 4
-_LONGEST_UNROLLED = 9
 
 
 def emit_convolution(module: Module, kernel: Kernel, setting: Setting) -> Code:
@@ -34,7 +32,7 @@ class _Convolution:
         assert kernel.sweep is not None
         self.windows, self.depth = kernel.sweep.windows, kernel.sweep.depth
         self.image, self.image_shape = kernel.sweep.operands[_IMAGE], kernel.sweep.shapes[_IMAGE]
-        self.groups, self.panels, *_, self.reads, self.panel = kernel.sweep.shapes[_FILTER]
+        self.groups, self.panels, *_, self.reads, _ = kernel.sweep.shapes[_FILTER]
         *axes, self.channels = result_axes(kernel)
         self.counts, self.pixel_axes = kernel.shape[:-1], merge_axes(axes)
         self.pixels, self.columns = math.prod(self.counts), kernel.shape[-1] // self.groups
@@ -48,10 +46,8 @@ class _Convolution:
         if self.groups == 1 and not any(self.misses) and same(self.taps[-1][1], self.run):
             self.run *= self.taps.pop()[0]
 
-        dtype, target = self.image.dtype, module.target
-        lanes = target.vector_bytes // dtype.size
-        width = min(ceil_div(self.columns, lanes), target.registers // 8)
-        self.tile = Tile(dtype, microkernel.tile_rows(target, self.pixels, width), width, lanes)
+        self.tile = panels.tile_for(module.target, self.image.dtype, self.pixels, self.columns)
+        dtype, lanes = self.tile.dtype, self.tile.lanes
         self.strips_per_group = ceil_div(self.columns, self.tile.columns)
         self.strips = self.groups * self.strips_per_group
         self.strip_bytes = self.depth * self.tile.columns * dtype.size
@@ -135,66 +131,42 @@ class _Convolution:
 
         f.repeat(0, rows, 1, row)
 
-    def _weights_at(self, column: Index) -> Index:
-        """The bytes from the start of a group's filter to one of its columns."""
-        panel, place = divided(self.f, column, self.panel)
-        return panel * (self.depth * PANEL_BYTES) + place * self.tile.dtype.size
-
     def _strip(self, strip: Index, pixel: Index, count: Index, turn: Index) -> None:
         f, frame = self.f, self.frame
         group, place = divided(f, strip, self.strips_per_group) if self.groups > 1 else (0, strip)
         column = place * self.tile.columns
-        offset = group * (self.panels * self.depth * PANEL_BYTES) + self._weights_at(column)
+        offset = group * (self.panels * self.depth * PANEL_BYTES)
+        offset += panels.column_at(f, self.tile, self.depth, column)
         weights = f.advance(frame.address(_FILTER, frame.origin), offset)
         # Each tile of pixels fetches its share of the next block while it computes.
         share = turn * (self.strip_bytes // self.turns)
         ahead = f.advance(weights, share + self.block * self.strip_bytes)
 
-        def strip_of(columns: int) -> None:
-            tile = self.tile._replace(width=ceil_div(columns, self.tile.lanes))
+        def strip_of(tile: Tile, columns: int) -> None:
             shift = group * (self.reads * tile.dtype.size)
             steps = [f.size(step) for _, step in self.taps]
             routine = self._routine(tile)
             f.call("void", routine, self.table, weights, self.sums, ahead, shift, *steps)
             self._epilogue(tile, pixel, count, group * self.columns + column, columns)
 
-        whole, rest = divmod(self.columns, self.tile.columns)
-        is_whole = f.compare("slt", place, whole) if whole and rest else bool(whole)
-        f.branch(is_whole, lambda: strip_of(self.tile.columns), lambda: strip_of(rest))
+        panels.for_strip(f, self.tile, self.columns, place, strip_of)
 
     def _routine(self, tile: Tile) -> str:
         """`void(table, weights, sums, ahead, shift, *steps)`. `shift` is added to each address."""
         size = tile.dtype.size
         f = Function(self.f.module, "void", *["ptr"] * 4, *["i64"] * (1 + len(self.taps)))
         table, weights, sums, ahead, shift, *passed = f.parameters
-        unroll = self.run if self.run <= _LONGEST_UNROLLED else _UNROLL
-        places = [self._weights_at(n * tile.lanes) for n in range(tile.width)]
-        gap = min(ceil_div(tile.columns * size, self.turns), PANEL_BYTES // unroll)
+        gap = ceil_div(tile.columns * size, max(self.turns, 4))
 
         def run(number: Index, offset: Index, totals: Sequence[Vector]) -> list[Vector]:
             entry = number * tile.rows if any(self.misses) else 0
             offset += shift if self.groups > 1 else 0
             starts = [f.load_word("ptr", table, entry + row) for row in range(tile.rows)]
             starts = [f.advance(start, offset) for start in starts]
-
-            def steps(count: int) -> Callable[..., list[Vector]]:
-                def body(k: Index, *totals: Vector) -> list[Vector]:
-                    depth = number * self.run + k
-                    if self.block < self.strips:
-                        vectors.prefetch(f.advance(ahead, depth * gap))
-                    row = f.advance(weights, depth * PANEL_BYTES)
-                    lefts, result = [f.advance(start, k * size) for start in starts], list(totals)
-                    for n in range(count):
-                        left = [f.advance(pointer, n * size) for pointer in lefts]
-                        right = [f.advance(row, n * PANEL_BYTES + place) for place in places]
-                        result = microkernel.accumulate(tile, left, right, result)
-                    return result
-
-                return body
-
-            rest = self.run % unroll
-            totals = f.repeat(0, self.run - rest, unroll, steps(unroll), totals)
-            return steps(rest)(self.run - rest, *totals) if rest else totals
+            own = f.advance(weights, number * (self.run * PANEL_BYTES))
+            later = f.advance(ahead, number * (self.run * gap)), gap
+            fetched = later if self.block < self.strips else None
+            return panels.multiply(tile, starts, own, self.depth, self.run, totals, fetched)
 
         def taps(axis: int, number: Index, offset: Index, totals: Sequence[Vector]) -> list[Vector]:
             if any(self.misses):
@@ -209,9 +181,7 @@ class _Convolution:
 
             return f.repeat(0, count, 1, tap, totals)
 
-        zero = vectors.splat(f, 0, tile.dtype, tile.lanes)
-        for n, total in enumerate(taps(0, 0, 0, [zero] * (tile.rows * tile.width))):
-            vectors.store(total, f.advance(sums, n * tile.lanes * size))
+        panels.put(taps(0, 0, 0, panels.zeros(f, tile)), sums)
         f.do("ret void")
         return f.module.define(f, "taps")
 
@@ -222,6 +192,7 @@ class _Convolution:
             start = frame.moved(
                 located(frame, self.pixel_axes, pixel + index), self.channels, first
             )
+            self._fetch_ahead(start, columns)
             for column in range(0, columns, lanes):
                 mask = mask_of(f, columns - column, lanes)
                 place = f.advance(self.sums, (index * tile.columns + column) * tile.dtype.size)
@@ -231,3 +202,14 @@ class _Convolution:
                 frame.store(values, at, self.channels, mask)
 
         f.repeat(0, count, 1, row)
+
+    def _fetch_ahead(self, offsets: Offsets, columns: int) -> None:
+        """Asks for the lines that this row's epilogue will touch in the next tile of pixels."""
+        for axis in self.pixel_axes[-1:]:
+            later = self.frame.moved(offsets, axis, self.tile.rows)
+            for position, access in enumerate(self.frame.accesses):
+                dense = same(self.channels.strides[position], 1)
+                if access.buffer and dense and not same(axis.strides[position], 0):
+                    address = self.frame.address(position, later)
+                    for line in range(0, columns * access.dtype.size, PANEL_BYTES):
+                        vectors.prefetch(self.f.advance(address, line))

@@ -7,7 +7,7 @@ stays in the first-level cache while every tile of the strip adds its part of th
 
 import math
 
-from keenflow.jit.cpu import microkernel, vectors
+from keenflow.jit.cpu import microkernel, panels, vectors
 from keenflow.jit.cpu.emit import Function, Index, Module, Value, ceil_div
 from keenflow.jit.cpu.frame import Code, Frame, Setting
 from keenflow.jit.cpu.microkernel import Tile
@@ -38,10 +38,8 @@ class _FilterGradient:
         self.rows, self.columns = math.prod(self.weight_shape), self.outputs // self.groups
         self.pixels = math.prod(self.counts)
 
-        dtype, target = self.image.dtype, module.target
-        lanes = target.vector_bytes // dtype.size
-        width = min(ceil_div(self.columns, lanes), target.registers // 8)
-        self.tile = Tile(dtype, microkernel.tile_rows(target, self.rows, width), width, lanes)
+        self.tile = panels.tile_for(module.target, self.image.dtype, self.rows, self.columns)
+        dtype, width = self.tile.dtype, self.tile.width
         self.strips = ceil_div(self.columns, self.tile.columns)
         row_bytes = self.tile.columns * dtype.size
         self.chunk = max(_PACKED_BYTES // row_bytes, _LEAST_CHUNK)
@@ -79,8 +77,7 @@ class _FilterGradient:
         offset = piece * (self.rows * self.outputs) + output
         result = f.advance(self.frame.address(_RESULT, self.frame.origin), offset * size)
 
-        def strip_of(columns: int) -> None:
-            tile = self.tile._replace(width=ceil_div(columns, self.tile.lanes))
+        def strip_of(tile: Tile, columns: int) -> None:
             self._pack(tile, pixel, count, output, columns)
             routine = self._routine(tile, columns)
 
@@ -93,9 +90,7 @@ class _FilterGradient:
 
             f.repeat(0, self.rows, tile.rows, row_tile)
 
-        whole, rest = divmod(self.columns, self.tile.columns)
-        is_whole = f.compare("slt", place, whole) if whole and rest else bool(whole)
-        f.branch(is_whole, lambda: strip_of(self.tile.columns), lambda: strip_of(rest))
+        panels.for_strip(f, self.tile, self.columns, place, strip_of)
 
     def _distance(self, row: Index) -> Index:
         """The elements from a window's corner to what a row of the filter reads."""
@@ -160,11 +155,9 @@ class _FilterGradient:
                 result = step(k + n, *result)
             return result
 
-        zeros = [vectors.splat(f, 0, tile.dtype, tile.lanes)] * (tile.rows * tile.width)
         middle = count - count % _UNROLL
-        totals = f.repeat(middle, count, 1, step, f.repeat(0, middle, _UNROLL, steps, zeros))
-        for n, total in enumerate(totals):
-            vectors.store(total, f.advance(sums, n * tile.lanes * size))
+        totals = f.repeat(0, middle, _UNROLL, steps, panels.zeros(f, tile))
+        panels.put(f.repeat(middle, count, 1, step, totals), sums)
         f.do("ret void")
         return f.module.define(f, "pixels")
 

@@ -17,6 +17,7 @@ from keenflow.jit.cpu.frame import GRAIN, Code, Setting
 from keenflow.jit.cpu.matmul import emit_matmul
 from keenflow.jit.cpu.reduction import emit_reduction
 from keenflow.jit.cpu.stencil import emit_stencil
+from keenflow.jit.cpu.winograd import emit_winograd
 from keenflow.jit.extents import hint, key, same
 from keenflow.jit.loops import Access, Buffer, Kernel, Plan
 from keenflow.jit.memory import ALIGNMENT
@@ -30,6 +31,7 @@ _STREAMED_FROM_BYTES = 64 << 10
 _NUMBERS_PASSED_FROM_KERNELS = 256
 _SWEEPS = {
     "convolve": emit_convolution,
+    "winograd": emit_winograd,
     "correlate": emit_filter_gradient,
     "correlate_each": emit_filter_gradient,
 }
