@@ -16,6 +16,7 @@ def splitting(tf):
         lambda: strings.unicode_encode(strings.unicode_decode(["é€a", ""], "UTF-8"), "UTF-8"),
         lambda: [strings.unicode_encode(x, "UTF-8") for x in ([97, 233], [[97], [233]])],
         lambda: [strings.ngrams(["a", "b", "c"], 2), strings.ngrams(grid, [1, 2], "+", "_")],
+        lambda: strings.ngrams(strings.split([""]), 2, pad_values="_"),
         lambda: strings.ngrams(grid, 0),
         lambda: strings.join([]),
         lambda: strings.lower(tf.constant([1])),

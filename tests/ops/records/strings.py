@@ -168,6 +168,7 @@ RECORDS = [
         "StaticRegexReplace",
         [Sample(call("regex_replace", *pair), WORDS) for pair in REWRITES],
         Sample(call("regex_replace", "[a-z]", "_", False), WORDS),
+        Sample(call("regex_replace", "x*", "_"), BROKEN[:1]),
         Bad(call("regex_replace", "a(?=b)", ""), WORDS),
     ),
     Record("RegexReplace", Sample(call("regex_replace"), WORDS, text(r"\s+"), text("_"))),

@@ -118,6 +118,8 @@ def _ngrams(
     if data.ndim != 1 or min(ngram_widths, default=1) < 1:
         raise invalid("The data must be a vector, and the widths must be positive")
     check_splits(splits, len(data))
+    if not len(data):  # TensorFlow pads an empty row only if some other row has a string.
+        return [data, splits]
     join, left, right = as_bytes(separator).join, [as_bytes(left_pad)], [as_bytes(right_pad)]
     words, lengths = data.tolist(), []
     grams: list[bytes] = []

@@ -15,7 +15,9 @@ from keenflow.ops.ragged.functions import map_flat_values
 from keenflow.ops.strings.elements import as_bytes, each, on_elements, run
 
 _ESCAPE = re.compile(rb"(?s)\\(.?)")
-_CHARACTER = re.compile(rb"(?s)[\xc0-\xf7][\x80-\xbf]{0,3}|.?")
+_CHARACTER = re.compile(
+    rb"(?s)(?:[\xc2-\xdf]|(?:[\xe0-\xef]|[\xf0-\xf4][\x80-\xbf])[\x80-\xbf])[\x80-\xbf]|.?"
+)
 
 
 @functools.lru_cache(KEPT)
