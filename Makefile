@@ -48,8 +48,9 @@ $(DEMO_READY) $(DEV_READY): .venv/.%-ready: pyproject.toml constraints.txt | $(B
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@
 
-$(PEERS_READY): requirements-peers.txt | $(PEERS_BIN)/pip
+$(PEERS_READY): requirements-peers.txt requirements-openvino.txt | $(PEERS_BIN)/pip
 	$(PEERS_BIN)/pip install --quiet --requirement requirements-peers.txt
+	$(PEERS_BIN)/pip install --quiet --no-deps --requirement requirements-openvino.txt
 	touch $@
 
 $(CONFORMANCE_READY): pyproject.toml constraints.txt requirements-conformance.txt | $(CONFORMANCE_BIN)/pip

@@ -10,6 +10,9 @@ from keenflow.function.modes import executing_eagerly
 
 # Each private module under `tensorflow.python`, with its members and where they come from.
 _PRIVATE = {
+    "data.experimental.ops.distribute": {
+        "compute_batch_size": "keenflow.data.dividing:compute_batch_size"
+    },
     "eager.context": {
         "async_wait": "keenflow.api._settings:sync_devices",
         "context": "keenflow.alias.shims:Context",

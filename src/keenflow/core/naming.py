@@ -3,6 +3,8 @@
 import threading
 from typing import Any
 
+from keenflow.core.state import local
+
 __all__ = ["name_scope"]
 
 
@@ -28,7 +30,9 @@ class name_scope:
 
     def __enter__(self) -> str:
         name = self.name
-        prefix = name if not name or name.endswith("/") else scoped(name + "/")
+        # A `tf.Graph` numbers a scope that it has seen before, as in "dense_1/".
+        complete = getattr(local.state.context, "unique_name", scoped)
+        prefix = name if not name or name.endswith("/") else complete(name) + "/"
         _scopes.prefixes.append(prefix)
         return prefix
 
