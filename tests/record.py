@@ -14,6 +14,7 @@ import sys
 
 from tests import answers, probing, signatures
 from tests.formats import recording
+from tests.loading import recording as loading
 from tests.ops import schemas
 from tests.ops.running import SIGNATURES, Run, differentiable
 from tests.ops.samples import Bad
@@ -98,6 +99,7 @@ def _answer_topic(tf, module):
 def main(wanted):
     # Definitions come first, since TensorFlow numbers its functions as it makes them.
     folders = {"definitions": recording.answer, "records": _answer_family, "probes": _answer_topic}
+    folders["exported"] = loading.answer
     jobs = [
         (name, answer)
         for folder, answer in folders.items()

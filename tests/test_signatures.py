@@ -9,7 +9,7 @@ import keenflow as tf
 from tests import signatures
 
 RECORDED = signatures.load()
-OWN = ("ParallelDevice", "alias_tensorflow")
+OWN = ("ParallelDevice", "alias_tensorflow", "saved_model.trusted")
 DIFFERENT = {
     "DType": "`handle_data` is TensorFlow's own bookkeeping",
     "dtypes.DType": "as above",

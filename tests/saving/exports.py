@@ -212,6 +212,40 @@ def custom_gradient(tf, folder):
 
 
 @case
+def custom_gradient_of_a_variable(tf, folder):
+    def body(m, x):
+        @tf.custom_gradient
+        def scaled(a):
+            def gradient(dy, variables):
+                return 3 * dy * m.w, [5 * tf.reduce_sum(dy * a)]
+
+            return a * m.w, gradient
+
+        return tf.sin(scaled(x))
+
+    return _traced(tf, body, [None], w=tf.Variable(2.0)), _differentiating([0.4, 1.3], twice=False)
+
+
+@case
+def python_control_flow(tf, folder):
+    module = tf.Module()
+    module.w = tf.Variable([[0.5, -0.5], [0.25, 1.0]])
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2])])
+    def f(x):
+        tf.debugging.assert_positive(tf.size(x))
+        total = tf.zeros([2])
+        for row in x:
+            if row[0] > 2:
+                break
+            total = tf.nn.softmax(tf.linalg.matvec(module.w, row) + total)
+        return total
+
+    module.f = f
+    return module, _differentiating([[1.0, 2.0], [0.5, 0.1], [3.0, 0.0], [1.0, 1.0]], twice=False)
+
+
+@case
 def tables_and_assets(tf, folder):
     lookup, module = tf.lookup, tf.Module()
     for name, words in (("a", "red\ngreen\n"), ("b", "other")):

@@ -78,6 +78,8 @@ def _frames(nodes: Sequence[Node]) -> dict[_Path, dict[str, _Unit]]:
     frames: dict[_Path, dict[str, _Unit]] = defaultdict(dict, {(): {}})
     used_in: dict[str, _Path] = {}
     for node in nodes:
+        if node.op in _DATAFLOW | {"Identity"} and len(node.inputs) < 1 + (node.op in SWITCHES):
+            raise invalid(f"The node {node.name!r} ({node.op}) lacks an input")
         paths = {used_in[name] for name in node.sources if name in used_in}
         if len(paths) > 1:
             raise invalid(f"The node {node.name!r} has inputs from different loops")
@@ -95,9 +97,6 @@ def _frames(nodes: Sequence[Node]) -> dict[_Path, dict[str, _Unit]]:
 def _close_loop(inner: dict[str, _Unit], outer: dict[str, _Unit], name: str) -> None:
     """Adds the loop to `outer`, and its `Exit`s as nodes that pass its outputs on."""
     nodes = {key: unit for key, unit in inner.items() if isinstance(unit, Node)}
-    for node in nodes.values():
-        if node.op in _DATAFLOW and len(node.inputs) < 1 + (node.op in SWITCHES):
-            raise invalid(f"The node {node.name!r} ({node.op}) lacks an input")
     tests = [node for node in nodes.values() if node.op == "LoopCond"]
     if len(tests) != 1:
         raise invalid(f"The loop of {next(iter(nodes))!r} has {len(tests)} conditions")
@@ -177,8 +176,6 @@ class _Frame:
         return x
 
     def _merged(self, node: Node) -> _Conditions:
-        if not node.inputs:
-            raise invalid(f"The node {node.name!r} (Merge) lacks an input")
         each = [self._needed_by([x], node.after) for x in node.inputs]
         for selector in {x.selector for x in each[0]} if len(each) > 1 else ():
             taken = [[x.taken for x in own if x.selector == selector] for own in each]

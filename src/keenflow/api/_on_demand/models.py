@@ -25,7 +25,9 @@ EXPORTS: dict[str, str] = {
     "saving.graphs.importing": "import_graph_def graph_util.import_graph_def",
     "saving.graphs.pruning": "compat.v1.wrap_function",
     "saving.graphs.sessions": "compat.v1.Session compat.v1.get_default_session",
-    "saving.loading.load": "saved_model.load saved_model.LoadOptions compat.v1.saved_model.load_v2=load",
+    "saving.loading.load": """
+        saved_model.load saved_model.LoadOptions compat.v1.saved_model.load_v2=load
+    """,
     "saving.loading.version1": """
         compat.v1.saved_model.load=load_into_session
         compat.v1.saved_model.loader.load=load_into_session

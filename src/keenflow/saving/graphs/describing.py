@@ -1,6 +1,6 @@
 """Works out the dtypes and shapes of a graph's tensors, by tracing each node at most once."""
 
-import contextlib
+from contextlib import suppress
 from typing import Any
 
 from keenflow.core import dtypes, errors
@@ -36,10 +36,9 @@ class Describer:
         node = self._nodes[name]
         if node.op in PLACEHOLDERS:
             return [Value(*placeholder_type(node))]
-        with self._lock, switch_context(self._tracer):
-            with contextlib.suppress(errors.OpError, AbsentError):
-                outputs = self._made.get(name) or self._trace(name)
-                return list(map(self._describe, flattened(outputs)))
+        with self._lock, switch_context(self._tracer), suppress(errors.OpError, AbsentError):
+            outputs = self._made.get(name) or self._trace(name)
+            return list(map(self._describe, flattened(outputs)))
         return [Value(*pair) for pair in stated_outputs(node)]
 
     def _describe(self, x: Any) -> Value:

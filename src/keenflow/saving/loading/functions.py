@@ -29,6 +29,9 @@ class Parameters(NamedTuple):
     positional: Sequence[str] = ()
     defaults: Mapping[str, Any] = {}
     aliases: Mapping[str, str] = {}
+    keyword_only: Sequence[str] = ()
+    varargs: str | None = None
+    varkw: str | None = None
 
 
 class SavedSignature(Signature):
@@ -49,7 +52,7 @@ class SavedSignature(Signature):
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:  # type: ignore[override]
-        return python_signature(self._declared, self._names)
+        return python_signature(self._declared, self.saved.keywords)
 
     def names(self, layout: Any) -> list[str]:
         return self._names
@@ -71,8 +74,10 @@ class SavedSignature(Signature):
                 values.append(given.pop(name))
             elif name in defaults and (not omit or _has_tensors(saved)):
                 values.append(defaults[name])
-            else:
+            elif omit:
                 values.append(OMITTED)
+            else:
+                raise self.mismatch(f"the argument {name!r} is missing")
         # An exporter may have left out what had its default value.
         if extra := [x for x, value in given.items() if value is not defaults.get(x, OMITTED)]:
             raise self.mismatch(f"it takes the arguments {self._names}, and not {extra}")
@@ -118,16 +123,19 @@ def _like(saved: Any, value: Any) -> Any:
 def python_signature(parameters: Parameters, others: Sequence[str] = ()) -> inspect.Signature:
     """For `inspect`, and for saving the function again."""
     kind, defaults = inspect.Parameter, parameters.defaults
-    keywords = [x for x in dict.fromkeys([*others, *defaults]) if x not in parameters.positional]
+    keywords = dict.fromkeys([*parameters.keyword_only, *others])
+    groups = {
+        kind.POSITIONAL_OR_KEYWORD: parameters.positional,
+        kind.VAR_POSITIONAL: [parameters.varargs],
+        kind.KEYWORD_ONLY: [x for x in keywords if x not in parameters.positional],
+        kind.VAR_KEYWORD: [parameters.varkw],
+    }
     try:
         return inspect.Signature(
             [
                 kind(name, way, default=defaults.get(name, kind.empty))
-                for names, way in [
-                    (parameters.positional, kind.POSITIONAL_OR_KEYWORD),
-                    (keywords, kind.KEYWORD_ONLY),
-                ]
-                for name in names
+                for way, names in groups.items()
+                for name in filter(None, names)
             ]
         )
     except ValueError:
@@ -180,7 +188,7 @@ class LoadedFunction(ConcreteFunction):
 
     @functools.cached_property
     def _for_any_shapes(self) -> "LoadedFunction":
-        """As in TensorFlow, a graph that was exported for one batch size may be tried on another."""
+        """As in TensorFlow, a graph exported for one batch size may be tried on another."""
         specs = [TensorSpec(None, spec.dtype) for spec in self._leaves]
         return LoadedFunction(SavedSignature(self.name, Parameters(), specs, {}), self._body)
 
@@ -215,11 +223,11 @@ class RestoredFunction(Function):
         self,
         name: str,
         parameters: Parameters,
-        traces: Sequence[Callable[[], LoadedFunction]],
+        traces: Callable[[], list[LoadedFunction]],
         input_signature: Callable[[], Any],
     ) -> None:
         def restored(*args: Any, **kwargs: Any) -> Any:
-            trace, leaves = _matching(name, [trace() for trace in traces], args, kwargs)
+            trace, leaves = _matching(name, traces(), args, kwargs)
             return trace._call(leaves)
 
         restored.__name__ = name
@@ -230,7 +238,7 @@ class RestoredFunction(Function):
 
     @property
     def concrete_functions(self) -> list[LoadedFunction]:
-        return [trace() for trace in self._traces]
+        return self._traces()
 
     @property
     def input_signature(self) -> Sequence[Any] | None:

@@ -17,7 +17,7 @@ from keenflow.formats.graph_reader import listing_absent
 from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
 from keenflow.formats.nodes import graph_reference
-from keenflow.formats.object_graphs import Attribute, read_object_graph
+from keenflow.formats.object_graphs import ATTRIBUTES, Attribute, escape, read_object_graph
 from keenflow.formats.origins import Resources, unset_variable
 from keenflow.formats.structures import read_structure
 from keenflow.formats.tensors import read_dtype, read_shape
@@ -31,6 +31,7 @@ from keenflow.saving.loading.functions import (
     SavedSignature,
     packed,
 )
+from keenflow.saving.loading.own_tensors import OwnTensors
 from keenflow.saving.tracking import AutoTrackable
 
 _LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
@@ -61,7 +62,6 @@ class Loader:
         self._concrete = model.meta.object_graph_def.concrete_functions
         self._resources = Resources()
         self._attributes = self._checkpointed()
-        self._traces: dict[str, LoadedFunction] = {}
         # Why a resource is not there. Only the functions that capture it fail.
         self._failures: dict[int, errors.OpError] = {}
         for x in model.origin.library.registered_gradients:
@@ -69,7 +69,7 @@ class Loader:
             model.origin.gradients[x.registered_op_type] = gradient
         self._objects = [self._create(place, x) for place, x in enumerate(self._saved)]
         for place, saved in enumerate(self._saved):
-            self._adopt(place, {x.local_name: self._objects[x.node_id] for x in saved.children})
+            self._adopt(place, {x.local_name: self._finished(x.node_id) for x in saved.children})
         for place, saved in enumerate(self._saved):
             try:
                 self._fill(place, saved)
@@ -111,8 +111,7 @@ class Loader:
         if kind == "function":
             return self._function(saved.function)
         if kind == "bare_concrete_function":
-            # It lists the variables that it captures, so it is made after them.
-            return functools.partial(self._bare, saved.bare_concrete_function)
+            return None
         identifier = saved.user_object.identifier
         if identifier in _LISTS:
             return ListWrapper([])
@@ -143,7 +142,6 @@ class Loader:
 
     def _adopt(self, place: int, children: dict[str, Any]) -> None:
         parent = self._objects[place]
-        children = {name: self._finished(child) for name, child in children.items()}
         if isinstance(parent, ListWrapper):
             items = {int(name): child for name, child in children.items() if name.isdecimal()}
             if max(items, default=0) > _LONGEST_LIST:
@@ -155,34 +153,29 @@ class Loader:
             for name, child in children.items():
                 setattr(parent, name, child)
 
-    def _finished(self, made: Any) -> Any:
-        return made() if type(made) is functools.partial else made
+    def _finished(self, place: int) -> Any:
+        """A concrete function lists the variables that it captures, so it is made after them."""
+        if self._objects[place] is None:
+            self._objects[place] = self._bare(self._saved[place].bare_concrete_function)
+        return self._objects[place]
 
     def _fill(self, place: int, saved: Message) -> None:
         """Makes a resource, and restores what is neither a variable nor part of one."""
         made = self._objects[place]
         if isinstance(made, LoadedResource):
             self._handle(place)
-        if isinstance(made, Variable):
+        if not (isinstance(made, LoadedObject) and saved.saveable_objects):
             return
-        for attribute in self._attributes.get(place, ()):
-            hooks = saved.saveable_objects
-            name = attribute.name if attribute.name in hooks else ""
-            if name in hooks:
-                self._restore(hooks[name], attribute, name)
-
-    def _restore(self, hooks: Message, attribute: Attribute, name: str) -> None:
-        """The saved function takes tensors by the ends of their keys, or all of them in a list."""
-        function = self._objects[hooks.restore_function]
-        for trace in function.concrete_functions[:1]:
-            (wanted,), _ = trace.structured_input_signature
-            key, stored = attribute.checkpoint_key, self._model.checkpoint.tensors
-            if isinstance(wanted, dict):
-                stem = key.removesuffix(attribute.name) if not name else key
-                values: Any = {x: key + x if key + x in stored else stem + x for x in wanted}
-            else:
-                values = sorted(x for x in stored if x.startswith(key))
-            trace(nest.map_structure(self._model.stored, values))
+        own = OwnTensors(
+            {
+                name: (self._finished(x.save_function), self._finished(x.restore_function))
+                for name, x in saved.saveable_objects.items()
+            }
+        )
+        vars(made).update(_serialize_to_tensors=own.serialize, _restore_from_tensors=own.restore)
+        for attribute in self._attributes.get(place, ())[:1]:
+            stem = attribute.checkpoint_key.rpartition(ATTRIBUTES)[0] + ATTRIBUTES
+            own.restore({x: self._model.stored(stem + escape(x)) for x in own.serialize()})
 
     def _handle(self, place: int) -> Tensor:
         made = self._objects[place]
@@ -209,7 +202,9 @@ class Loader:
     def _function(self, saved: Message) -> RestoredFunction:
         spec, names = saved.function_spec, list(saved.concrete_functions)
         parameters = _parameters(spec)
-        traces = [functools.partial(self._trace, x, parameters, spec.jit_compile) for x in names]
+        traces = functools.cache(
+            lambda: [self._trace(name, parameters, spec.jit_compile) for name in names]
+        )
         title = _python_name(names[0]) if names else "function"
         input_signature = functools.partial(read_structure, spec.input_signature)
         return RestoredFunction(title, parameters, traces, input_signature)
@@ -230,19 +225,16 @@ class Loader:
         return self._trace(name, parameters, saved.function_spec.jit_compile)
 
     def _trace(self, name: str, parameters: Parameters, jit_compile: int) -> LoadedFunction:
-        if name not in self._traces:
-            saved = self._concrete[name]
-            inputs = read_structure(saved.canonicalized_input_signature)
-            outputs = functools.partial(read_structure, saved.output_signature)
-            captured = {place: self._objects[place] for place in saved.bound_inputs}
-            self._traces[name] = LoadedFunction(
-                SavedSignature(_python_name(name), parameters, *inputs),
-                functools.partial(self._read, name),
-                outputs,
-                [x for x in captured.values() if isinstance(x, Variable)],
-                _JIT_COMPILE.get(jit_compile),
-            )
-        return self._traces[name]
+        saved = self._concrete[name]
+        inputs = read_structure(saved.canonicalized_input_signature)
+        captured = {place: self._objects[place] for place in saved.bound_inputs}
+        return LoadedFunction(
+            SavedSignature(_python_name(name), parameters, *inputs),
+            functools.partial(self._read, name),
+            functools.partial(read_structure, saved.output_signature),
+            [x for x in captured.values() if isinstance(x, Variable)],
+            _JIT_COMPILE.get(jit_compile),
+        )
 
     def _gradient(self, name: str, made: Mapping[str, Any], upstream: Sequence[Tensor]) -> Any:
         """A custom gradient. What it captures may be tensors of the function that has `made`."""
@@ -280,7 +272,13 @@ def _parameters(function_spec: Message) -> Parameters:
         return Parameters()
     names, defaults = list(spec.args or ()), spec.defaults or ()
     by_name = dict(zip(reversed(names), reversed(defaults), strict=False))
-    return Parameters(names[function_spec.is_method :], by_name | (spec.kwonlydefaults or {}))
+    return Parameters(
+        names[function_spec.is_method :],
+        by_name | (spec.kwonlydefaults or {}),
+        keyword_only=spec.kwonlyargs or (),
+        varargs=spec.varargs,
+        varkw=spec.varkw,
+    )
 
 
 def load_objects(model: ModelFiles) -> Any:

@@ -32,7 +32,8 @@ _CHANGED = frozenset(
 # Names that have left the top level. `a=b` was `tf.a`, and is `b` in that namespace.
 _MOVED = {
     "": """
-        lin_space=linspace reverse_v2=reverse where_v2=where tensor_scatter_add=tensor_scatter_nd_add
+        lin_space=linspace reverse_v2=reverse where_v2=where
+        tensor_scatter_add=tensor_scatter_nd_add
         tensor_scatter_sub=tensor_scatter_nd_sub tensor_scatter_update=tensor_scatter_nd_update
     """,
     "debugging": "check_numerics",
