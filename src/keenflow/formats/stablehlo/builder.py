@@ -12,7 +12,7 @@ from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, NotLowered
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
-from keenflow.formats.stablehlo import formulas, syntax, windows
+from keenflow.formats.stablehlo import formulas, sliding, syntax, windows
 from keenflow.formats.stablehlo.instructions import Instruction, is_fixed
 from keenflow.jit.contraction import identity_of
 from keenflow.jit.extents import Extent, evaluate, keys, objects, same
@@ -214,10 +214,8 @@ class HloBuilder:
         )
         return self.emit(template, a.dtype, (*batch, a.shape[-2], b.shape[-1]), a, b)
 
-    def _slide(self, *operands: Any) -> Instruction:
-        raise NotLowered("sliding windows are not written")
-
-    convolve = correlate = pool = unpool = _slide
+    convolve, correlate = sliding.convolve, sliding.correlate
+    pool, unpool = sliding.pool, sliding.unpool
 
     # Movement
 
