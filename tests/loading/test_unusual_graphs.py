@@ -62,7 +62,7 @@ def test_the_first_top_k():
 def test_all_absent_ops_are_listed_at_once():
     inner = texts.function("f", "n:y:0", texts.node("n", "Zeta9", "x"))
     nodes = [library(inner), node("a", "Beta9", "x"), node("b", "f", "a"), node("y", "Alpha9", "b")]
-    with pytest.raises(tf.errors.NotFoundError, match="absent: 'Alpha9', 'Beta9', 'Zeta9'$"):
+    with pytest.raises(tf.errors.NotFoundError, match=r"absent: 'Alpha9', 'Beta9', 'Zeta9'$"):
         run(*nodes)
 
 

@@ -101,7 +101,9 @@ def _close_loop(inner: dict[str, _Unit], outer: dict[str, _Unit], name: str) -> 
     if len(tests) != 1:
         raise invalid(f"The loop of {next(iter(nodes))!r} has {len(tests)} conditions")
     merges, initial, updated = [], [], []
-    exits = [inner.pop(key) for key, node in nodes.items() if node.op in EXITS and _is_own(node)]
+    exits = [node for node in nodes.values() if node.op in EXITS and _is_own(node)]
+    for node in exits:
+        del inner[node.name]
     for node in nodes.values():
         back = [x for x in node.inputs if x.source in nodes and nodes[x.source].op in BACK_EDGES]
         if back:
@@ -119,7 +121,6 @@ def _close_loop(inner: dict[str, _Unit], outer: dict[str, _Unit], name: str) -> 
     cond = frame.whole(tests[0].inputs, tests[0].after)
     outer[name] = Loop(name, sources, merges, initial, cond, frame.whole(updated, ()))
     for node in exits:
-        assert isinstance(node, Node)
         switch = nodes.get(node.inputs[0].source)
         if switch is None or switch.op not in SWITCHES or switch.inputs[0].source not in merges:
             raise invalid(f"The node {node.name!r} does not take a value that its loop carries")

@@ -222,7 +222,7 @@ class Reader:
         make = functools.partial(
             site.execute, op, inputs, **{x: y for x, y in unnamed.items() if x in op.attrs}
         )
-        return resources.once((op.name, *site.resource_key()), make)  # type: ignore[no-any-return]
+        return resources.once((op.name, *site.resource_key()), make)
 
 
 def _finish(reading: _Reading) -> list[Any]:

@@ -54,8 +54,9 @@ class Outline:
 
     def _sorted_nodes(self) -> list[Node]:
         nodes = [read_node(proto, function_reference) for proto in self.proto.node_def]
-        _refuse_repeats([x.name for x in (*self.inputs, *nodes)], "arguments or nodes")
-        self._names = {x.name for x in (*self.inputs, *nodes)}
+        names = [x.name for x in self.inputs] + [node.name for node in nodes]
+        _refuse_repeats(names, "arguments or nodes")
+        self._names = set(names)
         for node in nodes:
             self._refuse_absent(node.sources, f"The node {node.name!r}")
         # A custom gradient may read any tensor that was made before it in Python.

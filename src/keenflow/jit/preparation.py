@@ -89,7 +89,9 @@ class Kept:
         if last is not None and all(map(operator.is_, arrays, last[0])):
             return last[1]
         self._last = last = None
-        results = list(self._native(*(np.require(x, requirements="CA") for x in arguments)) or ())
+        dense = [np.require(x, requirements=("C", "A")) for x in arguments]
+        results = list(self._native(*dense) or ())
+        del dense
         if not results:
             return None
         # One at a time, so that only one is ever held twice.

@@ -109,7 +109,7 @@ class Variable(PartAccess, SavedValue, TensorLike, metaclass=Creatable):
         self._handle = _create(value, self._shape)
         # Only a variable on CPU:0 has the short paths.
         on_host = type(self._handle) is EagerTensor
-        self._storage: Storage | None = self._handle._known.item() if on_host else None  # type: ignore[union-attr]
+        self._storage: Storage | None = self._handle._known.item() if on_host else None
 
     def _on_handle(self, handle: Tensor) -> "Variable":
         """A variable like this one behind a traced handle, for a function's parameter."""

@@ -66,8 +66,8 @@ def nested_conditionals(tf, folder):
 
 
 def _one_branch(tf, folder):
-    with _old_graph(tf, folder) as (v1, x):
-        no, yes = tf.raw_ops.Switch(data=x, pred=tf.reduce_sum(x) > 0)
+    with _old_graph(tf, folder) as (_, x):
+        _, yes = tf.raw_ops.Switch(data=x, pred=tf.reduce_sum(x) > 0)
         tf.multiply(yes, 2, name="yes")
 
 
@@ -205,7 +205,7 @@ def _fused(tf, folder):
     def values(*shape):
         return tf.constant(np.cos(np.arange(np.prod(shape), dtype="f")).reshape(shape))
 
-    with _old_graph(tf, folder) as (v1, x):
+    with _old_graph(tf, folder) as (_, x):
         image, filters = values(1, 4, 4, 2) * x[0, 0], values(2, 2, 2, 2)
         first, second = values(2), tf.abs(values(2))
         window = {"strides": [1] * 4, "padding": "SAME"}
@@ -281,7 +281,7 @@ def retired_ops(tf, folder):
 
 
 def _layers(tf, folder):
-    with _old_graph(tf, folder) as (v1, x):
+    with _old_graph(tf, folder) as (_, x):
         hidden = tf.nn.relu(tf.matmul(x, X.T) + 1, name="hidden")
         left, right = tf.split(hidden, 2, axis=1, name="halves")
         tf.cast(left > right, tf.int64, name="y")

@@ -90,10 +90,10 @@ def _is_same(first: Any, second: Any) -> bool:
 def as_predicate(x: Tensor) -> Tensor:
     """TensorFlow takes a scalar as true unless it is zero, and another tensor unless empty."""
     if x._shape:
-        return run("Size", x) > 0  # type: ignore[no-any-return]
+        return run("Size", x) > 0
     if x._dtype is dtypes.bool:
         return x
-    return run("NotEqual", x, run("ZerosLike", x))  # type: ignore[no-any-return]
+    return run("NotEqual", x, run("ZerosLike", x))
 
 
 def _function_names(site: Site) -> list[str]:

@@ -68,7 +68,7 @@ def _padded(site: Site, x: Tensor, paddings: Tensor, weights: Tensor) -> Sequenc
 def _resized(site: Site, x: Tensor, size: Tensor, *rest: Tensor) -> Sequence[Tensor]:
     corners = site.attr("resize_align_corners", "bool", False)
     resized = run("Cast", run("ResizeBilinear", x, size, align_corners=corners), DstT=x._dtype)
-    return _padded(site, resized, *rest)  # type: ignore[no-any-return]
+    return _padded(site, resized, *rest)
 
 
 @handles("BatchNormWithGlobalNormalization", "result")

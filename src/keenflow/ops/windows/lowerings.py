@@ -100,7 +100,7 @@ def _members(m: Builder, axes: Sequence[Axis], like: Term) -> Term:
             factors.append(m.minimum(start + window, size) - m.maximum(start, 0))
         else:
             factors.append(m.literal(axis.window, dtypes.int64))
-    return m.cast(math.prod(factors[1:], start=factors[0]), like.dtype)  # type: ignore[arg-type]
+    return m.cast(math.prod(factors[1:], start=factors[0]), like.dtype)
 
 
 def maxima(m: Builder, x: Term, axes: Sequence[Axis]) -> Term:

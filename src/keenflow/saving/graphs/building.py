@@ -65,7 +65,7 @@ class Builder(Tracer):
 
     def reference_to(self, tensor: Tensor) -> Reference:
         if getattr(tensor, "_owner", None) is self._owner:
-            return tensor._reference  # type: ignore[attr-defined, no-any-return]
+            return tensor._reference  # type: ignore[attr-defined]
         if isinstance(tensor, TracedTensor) and tensor._ir in self.references:
             return self.references[tensor._ir]
         if not isinstance(tensor, EagerTensor):

@@ -191,7 +191,7 @@ def disable_eager_execution() -> None:
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
     """A tensor that each run must be fed."""
-    attrs = {"dtype": dtypes.as_dtype(dtype), "shape": as_shape(shape)}
+    attrs: dict[str, Any] = {"dtype": dtypes.as_dtype(dtype), "shape": as_shape(shape)}
     return _building("placeholder")._add_node("Placeholder", name, **attrs).outputs[0]
 
 

@@ -109,7 +109,8 @@ def wrap_function(
 
     The result's `prune(feeds, fetches)` makes a function of any other part of that graph.
     """
-    graph, fed = Graph(), []
+    graph = Graph()
+    fed: list[Tensor] = []
     graph._builder.last_effect = []
 
     def stand_in(leaf: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from keenflow.core import dtypes, nest, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.state import switch_context
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import EagerTensor, Tensor
 from keenflow.formats.config import read_config
 from keenflow.formats.origins import Resources
 from keenflow.saving.graphs.graph import Graph, get_default_graph
@@ -61,7 +61,7 @@ class Session:
                 self._functions[key] = made
             results = self._functions[key](*map(_converted, feeds, feeds.values()))
             values = nest.pack_sequence_as(fetches, results, expand_composites=True)
-        return nest.map_structure(lambda x: x.numpy() if isinstance(x, Tensor) else x, values)
+        return nest.map_structure(lambda x: x.numpy() if isinstance(x, EagerTensor) else x, values)
 
     def _element(self, fetch: Any) -> Any:
         try:

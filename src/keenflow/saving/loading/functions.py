@@ -148,6 +148,8 @@ class LoadedFunction(ConcreteFunction):
     `outputs` and `variables` describe it without a trace, which may need ops that are absent.
     """
 
+    _signature: SavedSignature
+
     def __init__(
         self,
         signature: SavedSignature,
@@ -213,7 +215,7 @@ class LoadedFunction(ConcreteFunction):
 
 
 def _as_input(x: Any) -> Tensor:
-    return x._accessed().handle if isinstance(x, Variable) else x  # type: ignore[no-any-return]
+    return x._accessed().handle if isinstance(x, Variable) else x
 
 
 class RestoredFunction(Function):
@@ -242,7 +244,7 @@ class RestoredFunction(Function):
 
     @property
     def input_signature(self) -> Sequence[Any] | None:
-        return self._input_signature()  # type: ignore[no-any-return]
+        return self._input_signature()
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         if not args and not kwargs:

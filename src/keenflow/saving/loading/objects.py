@@ -185,7 +185,7 @@ class Loader:
             # A trace may be the first to ask, and `_initialize` captures the handle in its turn.
             self._resources.once(("create", place), lambda: made.resource_handle)
             self._resources.once(("fill", place), made._initialize)
-        return made.resource_handle  # type: ignore[no-any-return]
+        return made.resource_handle
 
     def _captured(self, place: int) -> Tensor:
         made = self._objects[place]

@@ -13,8 +13,8 @@ _AS_DICT = ".TENSORS"
 class OwnTensors:
     """`functions` has pairs that save and restore, by name.
 
-    Under the name `.TENSORS` they give and take a dict. Otherwise the first takes the start of the keys
-    and lists records of them, and the second takes the tensors in that order.
+    Under the name `.TENSORS` they give and take a dict. Otherwise the first takes the start of the
+    keys and lists records of them, and the second takes the tensors in that order.
     """
 
     def __init__(self, functions: Mapping[str, tuple[Any, Any]]) -> None:

@@ -14,4 +14,4 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
         return comparison.where(condition, x, y)
     if isinstance(y, Tensor) and not isinstance(x, Tensor):
         x = to_tensor(x, y.dtype)
-    return Select(condition, x, y)  # type: ignore[no-any-return]
+    return Select(condition, x, y)
