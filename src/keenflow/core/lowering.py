@@ -1,8 +1,8 @@
 """The small array language in which an op tells a compiler what it computes.
 
 An op's `lower(m, *inputs, **attrs)` gets a `Builder` and returns `Term`s. A back end implements
-these kinds of operation (elementwise, reduction, movement, contraction, sliding windows) and
-knows no op by name.
+these kinds of operation (elementwise, reduction, movement, contraction, sliding windows,
+indexing, lists, control flow) and knows no op by name.
 
 The shape rule has accepted the inputs before `lower` runs. Ranks are known. A size is an int or
 a symbolic integer, on which arithmetic and comparison work; `int(size)` works too, but ties the
@@ -10,11 +10,12 @@ compiled code to that one size. Operands broadcast, and have equal dtypes. A Pyt
 the dtype of the term beside it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from keenflow.core.dtypes import DType
-from keenflow.core.shapes import Size
+from keenflow.core.shapes import Shape, Size
+from keenflow.core.tensor import Array
 
 Combiner: TypeAlias = Literal["add", "mul", "max", "min"]
 Scalar: TypeAlias = "Term | float"
@@ -67,6 +68,27 @@ class Term(Protocol):
     def __or__(self, other: Scalar) -> "Term": ...
     def __xor__(self, other: Scalar) -> "Term": ...
     def __invert__(self) -> "Term": ...
+
+
+class Items(Term, Protocol):
+    """A list of tensors, which checks its own indices. A `shape` is what a reader knows of them.
+
+    Indices and lengths are int32. `+` adds two lists element by element.
+    """
+
+    @property
+    def length(self) -> Term: ...
+
+    def get(self, index: Term, dtype: DType, shape: Shape) -> Term:
+        """One element for a scalar index, or several, stacked, for a vector."""
+
+    def stacked(self, dtype: DType, shape: Shape, count: Size | None) -> Term: ...
+    def set(self, index: Term, item: Term, extends: bool) -> "Items": ...
+    def scattered(self, indices: Term, items: Term) -> "Items": ...
+    def pushed(self, item: Term) -> "Items": ...
+    def popped(self) -> "Items": ...
+    def resized(self, length: Term) -> "Items": ...
+    def zeros_like(self) -> "Items": ...
 
 
 class Builder(Protocol):
@@ -166,7 +188,52 @@ class Builder(Protocol):
     ) -> Term:
         """Zeros of `shape`, with `x` where the matching `slice` would find it."""
 
+    # Indices that are data. One that is out of range is harmless, and the op must `check` for it.
+
+    def entries(self, x: Term) -> "list[Size | Term]":
+        """The elements of a vector of integers: sizes where they are known, and else scalars."""
+
+    def gather(self, x: Term, axis: int, indices: Term) -> Term:
+        """The slices along `axis`, whose place the axes of `indices` take."""
+
+    def put(self, x: Term, axis: int, index: Term, part: Term) -> Term:
+        """`x` with one slice along `axis` replaced."""
+
+    def scatter(self, combiner: Combiner | None, x: Term, indices: Term, parts: Term) -> Term:
+        """`x` with each part in turn combined into its row, or written. A bad index is skipped."""
+
+    # Lists
+
+    def new_list(self, dtype: DType, shape: Shape, length: Term | None) -> Items:
+        """Elements that read as zeros until they are written, or none at all."""
+
+    def list_of(self, x: Term, shape: Shape) -> Items: ...
+
+    def items(self, x: Term) -> Items:
+        """The list that a variant is. `NotLowered` if a kernel has made it."""
+
+    # Control flow. The functions may be called several times.
+
+    def call(self, graph: Any, inputs: Sequence[Term], captured: Sequence[Array]) -> list[Term]:
+        """The outputs of a graph whose inputs are these terms, and then these arrays."""
+
+    def choose(
+        self, index: Term, branches: Sequence[Callable[[], Sequence[Term]]]
+    ) -> Sequence[Term]:
+        """What the branch with that index gives, or the last if there is none."""
+
+    def loop(
+        self,
+        test: Callable[[Sequence[Term]], Term],
+        step: Callable[[Sequence[Term]], Sequence[Term]],
+        carried: Sequence[Term],
+    ) -> Sequence[Term]:
+        """Replaces `carried` by `step(carried)` while `test(carried)` holds."""
+
     # Variables
+
+    def read_in_part(self, handle: Term) -> Term:
+        """As `read`, for an op that takes only a few slices."""
 
     def read(self, handle: Term) -> Term: ...
     def write(self, handle: Term, value: Term) -> None: ...

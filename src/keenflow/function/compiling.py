@@ -69,9 +69,9 @@ class Family:
         from keenflow.jit.patterns import Pattern
 
         pattern = Pattern(history)
-        symbols = pattern.scope.hints
+        symbols = list(pattern.scope.hints)
         try:
-            executable = Executable(graph, pattern.sources(graph, arrays), len(symbols))
+            executable = Executable(graph, pattern.sources(graph, arrays), pattern.scope)
         except Exception as error:
             # The interpreter raises an op's error, at the right point among the effects. Any other
             # is the compiler's fault, and need not end the user's program.

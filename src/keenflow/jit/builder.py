@@ -11,7 +11,7 @@ from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, NotLowered
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
-from keenflow.jit import contraction, windows
+from keenflow.jit import contraction, indexing, windows
 from keenflow.jit.extents import Extent, key, keys, same
 from keenflow.jit.known import KnownIntegers
 from keenflow.jit.terms import Assemble, Input, Map, Ramp, Splat, Term, View, row_major, window
@@ -107,6 +107,8 @@ class TermBuilder:
     # Elementwise
 
     def apply(self, primitive: str, *operands: Any, dtype: DType | None = None) -> Term:
+        if primitive == "add" and (total := indexing.running_sum(*operands)) is not None:
+            return total
         values = operands[1:] if primitive == "select" else operands
         common = next(value.dtype for value in values if isinstance(value, Term))
         args = [x if isinstance(x, Term) else self.splat(x, common) for x in operands]
@@ -169,6 +171,11 @@ class TermBuilder:
 
     convolve, correlate = windows.convolve, windows.correlate
     pool, unpool = windows.pool, windows.unpool
+
+    # Indices that are data
+
+    entries, take, put = indexing.entries, indexing.take, indexing.put
+    gather, scatter = indexing.gather, indexing.scatter
 
     # Movement
 

@@ -16,6 +16,8 @@ from keenflow.graph.interpreter import Interpreter, last_uses
 from keenflow.graph.ir import Graph
 from keenflow.jit import extents, preparation
 from keenflow.jit.cpu import entry, llvm, runtime
+from keenflow.jit.flow.room import Attempts
+from keenflow.jit.loops import Plan, nested
 from keenflow.jit.patterns import Source
 from keenflow.jit.staging import Stage, stage
 
@@ -28,11 +30,12 @@ _acquire, _release = methodcaller("acquire"), methodcaller("release")
 class Executable:
     """The machine code of a graph. It serves every graph of the same structure."""
 
-    def __init__(self, graph: Graph, sources: Sequence[Source], symbol_count: int) -> None:
+    def __init__(self, graph: Graph, sources: Sequence[Source], scope: extents.Scope) -> None:
         started = time.perf_counter_ns()
-        self._staged = stage(graph, sources, runtime.thread_count())
+        sizes = "varying" if scope.hints else "fixed"
+        self._staged = stage(graph, sources, runtime.thread_count(), scope)
         self._target = llvm.host()
-        self._symbol_count = symbol_count
+        self._scope = scope
         self._natives: list[entry.Native | None] = []
         cached = []
         for each, ir in zip(self._staged.stages, self._modules(), strict=True):
@@ -42,16 +45,16 @@ class Executable:
                 native, from_cache = entry.load(ir, self._target)
                 cached.append(from_cache)
                 if each.prepares:
-                    native = preparation.Kept(native, symbol_count > 0)
+                    native = preparation.Kept(native, bool(scope.hints))
             self._natives.append(native)
         stages = self._staged.stages
         slots = graph.slots()
         self._outputs = [slots[value] for value in graph.outputs]
         self._frees = _frees(graph, stages, self._outputs)
-        kernels = sum(len(each.plan.kernels) for each in stages if each.plan)
+        kernels = sum(map(_kernel_count, stages))
         debug.log(
             1,
-            f"compiled {graph.name} for {'varying' if symbol_count else 'fixed'} sizes: "
+            f"compiled {graph.name} for {sizes} sizes: "
             f"native calls {len(cached)}, kernels {kernels}, "
             f"NumPy ops {sum(each.plan is None for each in stages)}",
         )
@@ -61,7 +64,7 @@ class Executable:
 
     def _modules(self) -> list[str | None]:
         return [
-            entry.emit_module(each.plan, self._symbol_count, self._target)
+            entry.emit_module(each.plan, len(self._scope.hints), self._target)
             if each.plan and (each.plan.kernels or each.plan.results)
             else None
             for each in self._staged.stages
@@ -83,12 +86,23 @@ class Executable:
             slots[slot] = (
                 extents.concrete(elements, dtype._numpy, symbols) if symbolic else elements
             )
-        natives: Sequence[Any] = self._natives
-        if symbols:
-            sizes = np.array(symbols, np.int64)
-            natives = [native and functools.partial(native, sizes) for native in natives]
+        sizes = np.array(symbols, np.int64)
+
+        def bound(native: entry.Native, plan: Plan) -> entry.Native:
+            if len(self._scope.hints) > len(symbols) or plan.has_loops:
+                return Attempts(native, plan, self._scope, symbols)
+            return functools.partial(native, sizes) if symbols else native
+
+        natives = [
+            bound(native, each.plan) if native and each.plan else None
+            for native, each in zip(self._natives, staged.stages, strict=True)
+        ]
         steps = list(zip(staged.stages, natives, self._frees, strict=True))
         return Binding(interpreter, steps, slots, self._outputs)
+
+
+def _kernel_count(each: Stage) -> int:
+    return len(list(nested(each.plan.kernels))) if each.plan else 0
 
 
 def _frees(graph: Graph, stages: Sequence[Stage], outputs: list[int]) -> list[list[int]]:
@@ -170,7 +184,7 @@ class Binding:
         for number, (each, _, _) in enumerate(self._steps):
             uses = Counter(graph.nodes[position].op.name for position in each.nodes)
             ops = ", ".join(name if n == 1 else f"{n} {name}" for name, n in uses.items())
-            kernels = len(each.plan.kernels) if each.plan else 0
+            kernels = _kernel_count(each)
             details = {"function": graph.name, "ops": dict(uses), "kernels": kernels}
             labels.append((f"{graph.name}/{number}: {ops}", details))
         return labels
@@ -212,6 +226,8 @@ def _run_segment(segment: Stage, native: entry.Native | None, slots: list[Any]) 
             return False
         for slot, result in zip(segment.results, results, strict=True):
             slots[slot] = result
+        for slot, length in segment.trimmed:
+            slots[slot] = slots[slot][: slots[length]].copy()
     for slot, source in segment.aliases:
         slots[slot] = slots[source]
     return True

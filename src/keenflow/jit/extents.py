@@ -35,6 +35,8 @@ class Scope:
         return Extent(self, (((len(self.hints) - 1,), 1),))
 
     def admits(self, values: Sequence[int]) -> bool:
+        """Symbols that the compiler has added keep their hints, unless `values` goes that far."""
+        values = [*values, *self.hints[len(values) :]]
         try:
             return all(value >= SMALLEST for value in values) and all(
                 relation(evaluate(polynomial, values), 0) is answer

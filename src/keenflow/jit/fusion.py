@@ -3,7 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from keenflow.jit.terms import Assemble, Map, MatMul, Reduce, Sliding, Splat, Term, View, reachable
+from keenflow.jit.terms import (
+    Map,
+    MatMul,
+    Reduce,
+    Sliding,
+    Splat,
+    Term,
+    View,
+    is_computed,
+    reachable,
+)
 from keenflow.jit.windows import takes_epilogue
 
 # LLVM's time grows faster than the length of a loop body.
@@ -49,7 +59,7 @@ def fuse(roots: Collection[Term]) -> list[Group]:
     inlined = _inlined_maps(terms, set(roots))
     homes: dict[Term, Group] = {}
     for position, term in enumerate(terms):
-        if term in inlined or not isinstance(term, Map | Reduce | MatMul | Sliding | Assemble):
+        if term in inlined or not is_computed(term):
             continue
         body, operands = _tree(term, inlined)
         sources = {homes[owner(operand)] for operand in operands if owner(operand) in homes}

@@ -11,7 +11,7 @@ from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Size
 from keenflow.core.tensor import Array
 from keenflow.jit.extents import objects
-from keenflow.jit.terms import Assemble, Input, Map, MatMul, Ramp, Reduce, Splat, Term, View
+from keenflow.jit.terms import Assemble, Input, Map, Ramp, Reduce, Splat, Term, View
 
 _MOST_ELEMENTS = 64
 _DEEPEST = 100
@@ -70,7 +70,9 @@ class KnownIntegers:
         exact = term.dtype.is_integer or term.dtype.is_bool
         if not exact or not isinstance(term.size, int) or term.size > _MOST_ELEMENTS:
             return
-        if not all(isinstance(size, int) for size in term.shape) or isinstance(term, MatMul):
+        if not all(isinstance(size, int) for size in term.shape):
+            return
+        if not isinstance(term, Input | Splat | Ramp | View | Map | Reduce | Assemble):
             return
         if isinstance(term, Input) and term.constant is None:
             return

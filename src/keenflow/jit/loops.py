@@ -1,7 +1,7 @@
 """The loop IR: kernels over buffers, which is all that a back end has to turn into code."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,13 +11,23 @@ from keenflow.core.shapes import Size
 from keenflow.jit.extents import same
 
 
+class Shift(NamedTuple):
+    """`stride` elements into `base` for each unit of `number`, which is kept in `range(limit)`."""
+
+    base: "Buffer"
+    number: "Buffer"
+    stride: Size
+    limit: Size
+
+
 @dataclass(eq=False)
 class Buffer:
-    """A contiguous array: an argument, a result, or a temporary at `offset` in the arena."""
+    """An argument, a result, a temporary at `offset` in the arena, or a place `within` one."""
 
     dtype: DType
     shape: tuple[Size, ...]
     offset: Size = None
+    within: Shift | None = None
 
     @property
     def bytes(self) -> Size:
@@ -81,6 +91,28 @@ class Sweep(NamedTuple):
     depth: Size
 
 
+class Indexed(NamedTuple):
+    """At each step of the kernel's middle axis, an index takes the `moved` accesses `stride` on.
+
+    A step whose index is not in `range(limit)` is left out.
+    """
+
+    indices: Access
+    moved: tuple[Access, ...]
+    stride: Size
+    limit: Size
+
+
+class Control(NamedTuple):
+    """The code of a `Flow`. Its blocks share only the buffers in `shared` with other kernels."""
+
+    selector: Buffer
+    blocks: list[list["Kernel"]]
+    shared: list[Buffer]
+    repeats: bool
+    hurried: bool
+
+
 @dataclass(eq=False)
 class Kernel:
     """For each index in `shape`, runs `body`, then stores. No store comes before a load."""
@@ -93,6 +125,10 @@ class Kernel:
     # Set for a check: unless this scalar is true after the kernel, the run ends.
     verdict: Buffer | None = None
     sweep: Sweep | None = None
+    indexed: Indexed | None = None
+    control: Control | None = None
+    # The verdict is that of a `RoomCheck`.
+    wants_room: bool = False
 
     @property
     def depth(self) -> Size:
@@ -108,7 +144,17 @@ class Kernel:
     @property
     def accesses(self) -> list[Access]:
         factors = [self.product.a, self.product.b] if self.product else []
-        return [*factors, *(self.sweep.operands if self.sweep else ()), *self.element_accesses]
+        indices = [self.indexed.indices] if self.indexed else []
+        operands = self.sweep.operands if self.sweep else ()
+        return [*indices, *factors, *operands, *self.element_accesses]
+
+
+def nested(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
+    """The kernels, and those of their blocks at any depth."""
+    for kernel in kernels:
+        yield kernel
+        for block in kernel.control.blocks if kernel.control else ():
+            yield from nested(block)
 
 
 @dataclass
@@ -119,6 +165,10 @@ class Plan:
     results: list[Buffer]
     kernels: list[Kernel] = field(default_factory=list)
     arena_bytes: Size = 0
+
+    @property
+    def has_loops(self) -> bool:
+        return any(kernel.control and kernel.control.repeats for kernel in nested(self.kernels))
 
 
 class Axis(NamedTuple):

@@ -21,6 +21,7 @@ from keenflow.jit.terms import (
     Map,
     MatMul,
     Ramp,
+    RoomCheck,
     Sliding,
     Splat,
     Term,
@@ -51,6 +52,8 @@ def worth_keeping(roots: Sequence[Term], steady: Collection[int]) -> list[Term]:
 
 
 def _is_movable(term: Term) -> bool:
+    if isinstance(term, RoomCheck):
+        return False
     return isinstance(term, Map | MatMul | View | Assemble | Splat | Ramp) and _has_no_symbols(term)
 
 

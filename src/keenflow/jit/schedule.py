@@ -1,24 +1,46 @@
 """Turns fused groups into kernels in order, and updates variables in place where that is safe."""
 
+import dataclasses
 import heapq
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from keenflow.core.shapes import Size
 from keenflow.jit import memory, windows
 from keenflow.jit.extents import same
-from keenflow.jit.fusion import Group, fuse, owner
-from keenflow.jit.loops import Access, Buffer, Instruction, Kernel, Plan, Product, Reduction
+from keenflow.jit.fusion import Group, fuse
+from keenflow.jit.loops import (
+    Access,
+    Buffer,
+    Control,
+    Indexed,
+    Instruction,
+    Kernel,
+    Plan,
+    Product,
+    Reduction,
+)
+from keenflow.jit.placement import Placement, lineage, updates_of
 from keenflow.jit.terms import (
     Assemble,
+    Blank,
+    Block,
+    Flow,
+    Gather,
     Input,
     Map,
     MatMul,
+    Outcome,
+    Put,
     Ramp,
     Reduce,
+    RoomCheck,
+    Scatter,
+    Shifted,
     Sliding,
     Splat,
     Term,
+    is_computed,
     row_major,
     window,
 )
@@ -31,46 +53,58 @@ def plan(
     checks: Sequence[Term],
 ) -> Plan:
     """The kernels that compute `results` and store `writes`, unless one of `checks` is false."""
-    computed = [_owning(term) for term in results]
-    if len(set(computed)) < len(computed):
-        computed = [_copy(term) for term in results]
-    verdicts = dict.fromkeys(map(_owning, checks))
-    updates = {variable: _copy(value) for variable, value in writes.items()}
-    groups = fuse([*verdicts, *computed, *updates.values()])
-    homes = {head: group for group in groups for head in group.heads}
-
-    buffers: dict[Term, Buffer] = {
-        term: Buffer(term.dtype, term.shape) for term in (*arguments, *computed)
-    }
-    result = Plan([buffers[term] for term in arguments], [buffers[term] for term in computed])
-    readers: dict[Term, list[tuple[Group, bool]]] = defaultdict(list)
-    for group in groups:
-        for operand, aligned in group.operands():
-            readers[owner(operand)].append((group, aligned))
-    gates = [homes[verdict] for verdict in verdicts]
-    deferred = []
-    for variable, update in updates.items():
-        if _order_last(homes[update], readers[variable], gates):
-            buffers[update] = buffers[variable]
-        else:
-            deferred.append((variable, update))
-    stored = [term for term in readers if term in homes]
-    for term in (*stored, *verdicts, *updates.values()):
-        buffers.setdefault(term, Buffer(term.dtype, term.shape))
-
-    for group in _in_order(groups):
-        result.kernels += _kernels(group, buffers)
-        checked = [head for head in group.heads if head in verdicts]
-        result.kernels += [Kernel((0,), [], [], verdict=buffers[head]) for head in checked]
-    for variable, update in deferred:
-        result.kernels.append(_move(update, _access(variable, buffers), buffers))
-    result.kernels = [
-        kernel
-        for kernel in result.kernels
-        if kernel.verdict or not any(same(size, 0) for size in kernel.shape)
-    ]
+    given: dict[Term, Buffer] = {term: Buffer(term.dtype, term.shape) for term in arguments}
+    kernels, outputs = _schedule(given, results, list(writes.items()), checks, in_block=False)
+    result = Plan([given[term] for term in arguments], outputs, kernels)
     memory.place_temporaries(result)
     return result
+
+
+def _schedule(
+    given: Mapping[Term, Buffer],
+    results: Sequence[Term],
+    writes: Sequence[tuple[Term, Term]],
+    checks: Sequence[Term],
+    in_block: bool,
+) -> tuple[list[Kernel], list[Buffer]]:
+    """A block's state is lost if a check fails, so its writes need not wait for them."""
+    destined: dict[Term, Term] = {}
+    changed: dict[Term, Term] = {}
+    replaced: dict[Term, Term] = {}
+    for variable, value in writes:
+        if steps := lineage(value, variable, through_flows=in_block):
+            destined |= dict.fromkeys(steps, variable)
+            changed[variable] = value
+        elif value is not variable:
+            replaced[variable] = _copy(value)
+    computed = [_copy(term) if term in destined else _owning(term) for term in results]
+    if len(set(computed)) < len(computed):
+        computed = [_copy(term) for term in results]
+    verdicts = dict.fromkeys(term for term in checks if term not in given)
+    roots = dict.fromkeys([*verdicts, *computed, *changed.values(), *replaced.values()])
+    groups = fuse(roots)
+
+    places = Placement(groups, given, roots)
+    gates = [] if in_block else [places.homes[verdict] for verdict in verdicts]
+    places.update_in_place(destined, gates)
+    if in_block:
+        places.compute_rows_in_place()
+    deferred = [pair for pair in changed.items() if places.first(pair[1]) is not pair[0]]
+    deferred += [pair for pair in replaced.items() if not places.store_in(*pair, gates)]
+
+    kernels = [_verdict(term, places) for term in dict.fromkeys(checks) if term in given]
+    for group in _in_order(groups):
+        kernels += _kernels(group, places)
+        if not isinstance(group.anchor, Flow):
+            kernels += [_verdict(head, places) for head in group.heads if head in verdicts]
+    kernels += [_move(value, _access(variable, places), places) for variable, value in deferred]
+    kernels = [kernel for kernel in kernels if not any(same(size, 0) for size in kernel.shape)]
+    return kernels, list(map(places.buffer, computed))
+
+
+def _verdict(check: Term, places: Placement) -> Kernel:
+    wants_room = isinstance(check, RoomCheck)
+    return Kernel((), [], [], verdict=places.buffer(check), wants_room=wants_room)
 
 
 def _copy(term: Term) -> Map:
@@ -81,24 +115,7 @@ def _copy(term: Term) -> Map:
 
 
 def _owning(term: Term) -> Term:
-    return term if isinstance(term, Map | Reduce | MatMul | Sliding | Assemble) else _copy(term)
-
-
-def _order_last(writer: Group, readers: list[tuple[Group, bool]], gates: list[Group]) -> bool:
-    """Puts `writer` after all other readers of a variable and after all checks, if it can be."""
-    if writer in gates or any(group is writer and not aligned for group, aligned in readers):
-        return False
-    earlier = {group for group, _ in readers if group is not writer}.union(gates)
-    seen, pending = {writer}, [writer]
-    while pending and earlier:
-        for later in pending.pop().before - seen:
-            if later in earlier:
-                return False
-            seen.add(later)
-            pending.append(later)
-    for group in earlier:
-        writer.follow(group)
-    return True
+    return term if is_computed(term) and not isinstance(term, Shifted) else _copy(term)
 
 
 def _in_order(groups: list[Group]) -> list[Group]:
@@ -117,17 +134,19 @@ def _in_order(groups: list[Group]) -> list[Group]:
     return ordered
 
 
-def _access(term: Term, buffers: Mapping[Term, Buffer]) -> Access:
+def _access(term: Term, places: Placement) -> Access:
     base, strides, offset = window(term)
-    return Access(None if isinstance(base, Ramp) else buffers[base], term.dtype, strides, offset)
+    return Access(
+        None if isinstance(base, Ramp) else places.buffer(base), term.dtype, strides, offset
+    )
 
 
 class _Body:
     """Numbers the instructions of one loop body. A term that is not computed in it is loaded."""
 
-    def __init__(self, buffers: Mapping[Term, Buffer]) -> None:
+    def __init__(self, places: Placement) -> None:
         self.instructions: list[Instruction] = []
-        self._buffers = buffers
+        self._places = places
         self._positions: dict[Term, int] = {}
 
     def add(self, term: Term, instruction: Instruction) -> None:
@@ -139,37 +158,48 @@ class _Body:
             if isinstance(term, Splat):
                 self.add(term, Instruction("splat", term.dtype, (), term.value))
             else:
-                self.add(term, Instruction("load", term.dtype, (), _access(term, self._buffers)))
+                self.add(term, Instruction("load", term.dtype, (), _access(term, self._places)))
         return self._positions[term]
 
 
-def _move(term: Term, destination: Access, buffers: Mapping[Term, Buffer]) -> Kernel:
-    body = _Body(buffers)
+def _move(term: Term, destination: Access, places: Placement) -> Kernel:
+    body = _Body(places)
     return Kernel(term.shape, body.instructions, [(body.position(term), destination)])
 
 
-def _kernels(group: Group, buffers: Mapping[Term, Buffer]) -> list[Kernel]:
+def _kernels(group: Group, places: Placement) -> list[Kernel]:
     anchor = group.anchor
+    if isinstance(anchor, Shifted | Outcome):
+        return []
+    if isinstance(anchor, Flow | Put | Scatter):
+        copies = [
+            _move(source, _access(target, places), places)
+            for source, target in updates_of(anchor)
+            if not isinstance(source, Blank) and places.first(source) is not places.first(target)
+        ]
+        return [*copies, *_update(anchor, places)]
+    if isinstance(anchor, Gather):
+        return [_gather(anchor, places)]
     if isinstance(anchor, Assemble):
         return [
-            _move(part, Access(buffers[anchor], anchor.dtype, strides, offset), buffers)
+            _move(part, Access(places.buffer(anchor), anchor.dtype, strides, offset), places)
             for part, (strides, offset) in zip(anchor.args, anchor.places, strict=True)
         ]
-    body = _Body(buffers)
+    body = _Body(places)
     product = sweep = None
     if isinstance(anchor, MatMul):
         a, b = anchor.args
-        product = Product(_access(a, buffers), _access(b, buffers), a.shape[-1])
+        product = Product(_access(a, places), _access(b, places), a.shape[-1])
         body.add(anchor, Instruction("product", anchor.dtype))
     elif isinstance(anchor, Sliding):
-        sweep = windows.sweep_of(anchor, [_access(arg, buffers) for arg in anchor.args])
+        sweep = windows.sweep_of(anchor, [_access(arg, places) for arg in anchor.args])
         body.add(anchor, Instruction("product", anchor.dtype))
     for member in sorted(group.maps, key=lambda term: term.serial):
         args = tuple(map(body.position, member.args))
         body.add(member, Instruction(member.primitive, member.dtype, args))
     if isinstance(anchor, Reduce):
-        return [_reduction(anchor, body, buffers[anchor])]
-    stores = [(body.position(h), _access(h, buffers)) for h in group.heads if h in buffers]
+        return [_reduction(anchor, body, places.buffer(anchor))]
+    stores = [(body.position(h), _access(h, places)) for h in group.heads if places.is_stored(h)]
     return [Kernel(group.heads[0].shape, body.instructions, stores, product=product, sweep=sweep)]
 
 
@@ -181,3 +211,55 @@ def _reduction(term: Reduce, body: _Body, buffer: Buffer) -> Kernel:
     stores = [(body.position(source), Access(buffer, term.dtype, strides, 0))]
     reduction = Reduction(term.combiner, term.axes, term.pieces, math.prod(kept_shape))
     return Kernel(source.shape, body.instructions, stores, reduction)
+
+
+def _update(term: Flow | Put | Scatter, places: Placement) -> list[Kernel]:
+    """What changes the arrays, once their buffers hold the old values."""
+    if isinstance(term, Flow):
+        return [_flow(term, places)]
+    if isinstance(term, Scatter):
+        return [_scatter(term, places)]
+    if places.is_in_place(term):
+        return []
+    strides = [stride for axis, stride in enumerate(row_major(term.shape)) if axis != term.axis]
+    return [_move(term.args[2], Access(places.row_of(term), term.dtype, tuple(strides), 0), places)]
+
+
+def _flow(flow: Flow, places: Placement) -> Kernel:
+    state = set(flow.state)
+    given: dict[Term, Buffer] = {
+        parameter: places.buffer(parameter if parameter in state else arg)
+        for parameter, arg in zip(flow.parameters, flow.args, strict=False)
+    }
+
+    def kernels(block: Block) -> list[Kernel]:
+        return _schedule(given, (), list(block.writes.items()), block.checks, in_block=True)[0]
+
+    blocks = list(map(kernels, flow.blocks))
+    control = Control(given[flow.selector], blocks, [*given.values()], flow.repeats, flow.hurried)
+    return Kernel((), [], [], control=control)
+
+
+def _strided(term: Term, places: Placement, *strides: Size) -> Access:
+    return dataclasses.replace(_access(term, places), strides=strides)
+
+
+def _gather(term: Gather, places: Placement) -> Kernel:
+    table, indices = term.args
+    (outer, count, inner), (outer_stride, stride, inner_stride) = table.shape, window(table)[1]
+    shape = outer, indices.size, inner
+    source = _strided(table, places, outer_stride, 0, inner_stride)
+    indexed = Indexed(_strided(indices, places, 0, 1, 0), (source,), stride, count)
+    stores = [(0, _strided(term, places, *row_major(shape)))]
+    return Kernel(shape, [Instruction("load", term.dtype, (), source)], stores, indexed=indexed)
+
+
+def _scatter(term: Scatter, places: Placement) -> Kernel:
+    _, indices, rows = term.args
+    old, new = (_strided(term, places, 0, 0, 1) for _ in range(2))
+    body = [Instruction("load", term.dtype, (), _strided(rows, places, 0, *window(rows)[1]))]
+    if term.combiner is not None:
+        body.append(Instruction("load", term.dtype, (), old))
+        body.append(Instruction(term.combiner, term.dtype, (1, 0)))
+    indexed = Indexed(_strided(indices, places, 0, 1, 0), (old, new), rows.shape[1], term.shape[0])
+    return Kernel((1, *rows.shape), body, [(len(body) - 1, new)], indexed=indexed)

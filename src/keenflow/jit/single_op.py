@@ -42,10 +42,10 @@ def weigh(op: Op, attrs: Mapping[str, Any], arrays: Sequence[Array]) -> Cost | N
     lists = frozenset(place for place, x in enumerate(arrays) if is_index_list(x))
     for known in dict.fromkeys([frozenset[int](), lists]):
         graph, sources = _program(op, attrs, arrays, [x.shape for x in arrays], known)
-        plans = [each.plan for each in stage(graph, sources, threads=1).stages]
+        plans = [each.plan for each in stage(graph, sources, 1, Scope()).stages]
         if all(plans):
             kernels = [kernel for plan in plans if plan for kernel in plan.kernels]
-            if not any(map(_computes, kernels)):
+            if not any(map(_computes, kernels)) or any(map(_follows_indices, kernels)):
                 return None
             if _suits_blas(kernels, arrays) or _rereads_rows(kernels):
                 return None
@@ -58,6 +58,10 @@ def weigh(op: Op, attrs: Mapping[str, Any], arrays: Sequence[Array]) -> Cost | N
 
 def _computes(kernel: Kernel) -> bool:
     return bool(kernel.reduction) or any(step.primitive not in _MOVES for step in kernel.body)
+
+
+def _follows_indices(kernel: Kernel) -> bool:
+    return bool(kernel.indexed) or any(x.buffer and x.buffer.within for x in kernel.accesses)
 
 
 def _suits_blas(kernels: Sequence[Kernel], arrays: Sequence[Array]) -> bool:
@@ -140,7 +144,7 @@ class SingleOp:
                 shapes[place][axis] = symbol
         graph, sources = _program(op, attrs, arrays, shapes, known)
         self._interpreter = Interpreter(graph)
-        self._executable = Executable(graph, sources, len(places))
+        self._executable = Executable(graph, sources, self._scope)
 
     def bind(self, arrays: Sequence[Array]) -> Callable[..., Sequence[Array] | None] | None:
         """The code for arrays of these shapes, if it serves them. Short sizes must be its own."""

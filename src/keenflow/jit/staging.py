@@ -4,7 +4,8 @@ A run keeps its arrays in a list. Every value of the graph has a slot there, in 
 constants, outputs of nodes; the slots after those hold what only native code reads.
 """
 
-from collections.abc import Callable, Collection, Sequence
+import itertools
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,12 +18,19 @@ from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.jit import preparation, schedule
-from keenflow.jit.builder import NATIVE_DTYPES, TermBuilder
+from keenflow.jit.builder import NATIVE_DTYPES
+from keenflow.jit.extents import Scope
+from keenflow.jit.flow import blocks
+from keenflow.jit.flow.builder import FlowBuilder
+from keenflow.jit.flow.lists import Listed, is_too_large
+from keenflow.jit.flow.room import Room
 from keenflow.jit.loops import Plan
 from keenflow.jit.patterns import Source
-from keenflow.jit.terms import Input, Term, reachable
+from keenflow.jit.terms import Input, Term, Trimmed, reachable
 
 _MOST_FOLDED_ELEMENTS = 1024
+# After this many, no list at all is lowered.
+_MOST_ATTEMPTS = 4
 # Up to here, no offset or arena size can overflow 64 bits. It also keeps fused code from
 # labouring for hours through an array that NumPy would have refused to allocate.
 _MOST_ELEMENTS = 1 << 38
@@ -47,6 +55,8 @@ class Stage:
     variables: list[Held] = field(default_factory=list)
     # Pairs of slots, (to, from), for values that are just one of the segment's arguments.
     aliases: list[tuple[int, int]] = field(default_factory=list)
+    # Pairs of slots, (rows, count), for results of which only so many rows are valid.
+    trimmed: list[tuple[int, int]] = field(default_factory=list)
     # It has no nodes, and prepares weights for the next stage. Its results can be kept.
     prepares: bool = False
 
@@ -59,14 +69,26 @@ class Staged(NamedTuple):
     slot_count: int
 
 
-def stage(graph: Graph, sources: Sequence[Source], threads: int) -> Staged:
-    """Raises an op's error if its shape rule rejects these sources, or its result is too large."""
-    stager = _Stager(graph, sources, threads)
-    try:
-        return stager.run()
-    finally:
-        # Its terms refer back to it, and that cycle would keep the graph's captures alive.
-        vars(stager).clear()
+def stage(graph: Graph, sources: Sequence[Source], threads: int, scope: Scope) -> Staged:
+    """Raises an op's error if its shape rule rejects these sources, or its result is too large.
+
+    A list cannot leave a segment. If one would, the graph is staged again with kernels making it.
+    """
+    room, refused = Room(scope), set[Value]()
+    for attempt in itertools.count(1):
+        stager = _Stager(graph, sources, threads, room, refused)
+        try:
+            staged, escaped = stager.run(), stager.escaped
+        finally:
+            # Its terms refer back to it, and that cycle would keep the graph's captures alive.
+            vars(stager).clear()
+        if not escaped:
+            break
+        refused |= escaped
+        for node in reversed(graph.nodes):
+            if attempt >= _MOST_ATTEMPTS or not refused.isdisjoint(node.outputs):
+                refused.update(x for x in node.inputs if x.dtype is dtypes.variant)
+    return staged
 
 
 class _Operand(NamedTuple):
@@ -89,9 +111,20 @@ class _Operand(NamedTuple):
         return self.term.builder.known.elements(self.term)
 
 
-class _Stager(TermBuilder):
-    def __init__(self, graph: Graph, sources: Sequence[Source], threads: int) -> None:
-        super().__init__(self._preset_constant, threads)
+class _Stager(FlowBuilder):
+    """No node that gives a `refused` value is lowered. If any has `escaped`, the run is void."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        sources: Sequence[Source],
+        threads: int,
+        room: Room,
+        refused: Set[Value],
+    ) -> None:
+        super().__init__(self._preset_constant, threads, room)
+        self.refused = refused
+        self.escaped: set[Value] = set()
         self.graph = graph
         self.slots = graph.slots()
         self.slot_count = len(self.slots)
@@ -129,17 +162,13 @@ class _Stager(TermBuilder):
 
     def _begin_segment(self) -> None:
         self.segment = Stage()
-        self.pending: dict[Value, None] = {}
-        self.checks: list[Term] = []
+        self.pending: dict[Value, Term] = {}
         self.initial: dict[Term, Input] = {}
-        self.written: dict[Term, Term] = {}
+        self.checks, self.written = [], {}
 
     # The rest of the `Builder` protocol
 
-    def check(self, condition: Term) -> None:
-        self.checks.append(self.reduce("min", condition, range(len(condition.shape))))
-
-    def _initial(self, handle: Term) -> Input:
+    def initial_value(self, handle: Term) -> Input:
         if handle not in self.initial:
             source = self.held.get(handle)
             if source is None or source.dtype not in NATIVE_DTYPES:
@@ -147,41 +176,54 @@ class _Stager(TermBuilder):
             self.initial[handle] = self.input(self._new_slot(), source.dtype, source.shape)
         return self.initial[handle]
 
-    def read(self, handle: Term) -> Term:
-        return self.written.get(handle) or self._initial(handle)
-
-    def write(self, handle: Term, value: Term) -> None:
-        old = self._initial(handle)
-        if value.dtype is not old.dtype or value.shape != old.shape:
-            raise NotLowered
-        self.written[handle] = self.broadcast(value, old.shape)
+    def call(self, graph: Graph, inputs: Sequence[Term], captured: Sequence[Array]) -> list[Term]:
+        terms = dict(zip(graph.inputs, inputs, strict=False))
+        arrays = dict(zip(graph.inputs[len(inputs) :], captured, strict=True)) | graph.constants
+        terms |= {value: self.constant(array, value.dtype) for value, array in arrays.items()}
+        for node in graph.nodes:
+            try:
+                _, results = self._walk(node, [terms[value] for value in node.inputs])
+            except errors.OpError:
+                # The node may never be reached.
+                raise NotLowered from None
+            if results is None or any(isinstance(term, Trimmed) for term in results):
+                raise NotLowered
+            terms.update(zip(node.outputs, results, strict=True))
+        return [terms[value] for value in graph.outputs]
 
     # The walk
 
     def run(self) -> Staged:
         for position, node in enumerate(self.graph.nodes):
-            operands = [self._operand(value) for value in node.inputs]
-            results = node.op.shape(*operands, **node.attrs)
-            output_shapes = [results] if node.op.single_output else results
-            counts = list(map(shapes.element_count, output_shapes))
-            if any(count is not None and count > _MOST_ELEMENTS for count in counts):
-                raise errors.ResourceExhaustedError(None, None, f"{node.op.name} is too large")
-            terms = self._folded(node, counts) or self._lowered(node)
+            output_shapes, terms = self._walk(node, [self.terms[value] for value in node.inputs])
             if terms is None:
                 self._add_kernel_stage(position, node, output_shapes)
-            else:
-                self.segment.nodes.append(position)
-                self.terms.update(zip(node.outputs, terms, strict=True))
-                self.pending |= dict.fromkeys(node.outputs)
+                continue
+            self.segment.nodes.append(position)
+            for value, term in zip(node.outputs, terms, strict=True):
+                self.pending[value] = term
+                self.terms[value] = None if isinstance(term, Trimmed) else term
         self._end_segment(len(self.graph.nodes))
         return Staged(self.stages, self.preset, self.slot_count)
 
-    def _operand(self, value: Value) -> _Operand:
-        term = self.terms[value]
+    def _walk(
+        self, node: Node, inputs: Sequence[Term | None]
+    ) -> tuple[Sequence[Shape], Sequence[Term] | None]:
+        """The shapes of a node's outputs, and their terms if it has any."""
+        results = node.op.shape(*map(self._operand, node.inputs, inputs), **node.attrs)
+        output_shapes = [results] if node.op.single_output else results
+        counts = list(map(shapes.element_count, output_shapes))
+        if any(count is not None and count > _MOST_ELEMENTS for count in counts):
+            raise errors.ResourceExhaustedError(None, None, f"{node.op.name} is too large")
+        return output_shapes, self._folded(node, inputs, counts) or self._lowered(node, inputs)
+
+    def _operand(self, value: Value, term: Term | None) -> _Operand:
         return _Operand(value.dtype, term, self.held[term].shape if term in self.held else None)
 
-    def _folded(self, node: Node, counts: Sequence[Size]) -> list[Term] | None:
-        arrays: list[Any] = [term and term.constant for term in map(self.terms.get, node.inputs)]
+    def _folded(
+        self, node: Node, inputs: Sequence[Term | None], counts: Sequence[Size]
+    ) -> list[Term] | None:
+        arrays: list[Any] = [term and term.constant for term in inputs]
         if node.op.effects or any(array is None for array in arrays):
             return None
         if any(value.dtype is dtypes.variant for value in node.outputs):
@@ -196,15 +238,18 @@ class _Stager(TermBuilder):
             return None
         return list(map(self.constant, results, output_dtypes))
 
-    def _lowered(self, node: Node) -> Sequence[Term] | None:
-        inputs = [self.terms[value] for value in node.inputs]
-        if node.op.lower is None or None in inputs:
+    def _lowered(self, node: Node, inputs: Sequence[Term | None]) -> Sequence[Term] | None:
+        if node.op.lower is None or None in inputs or not self.refused.isdisjoint(node.outputs):
             return None
-        check_count = len(self.checks)
+        check_count, read_count = len(self.checks), len(self.initial)
+        written = dict(self.written) if Effect.WRITE in node.op.effects else self.written
         try:
             results = node.op.lower(self, *inputs, **node.attrs)
         except NotLowered:
             del self.checks[check_count:]
+            while len(self.initial) > read_count:
+                self.initial.popitem()
+            self.written = written
             return None
         terms: Sequence[Term] = [results] if node.op.single_output else results or ()
         assert [term.dtype for term in terms] == [value.dtype for value in node.outputs], node.op
@@ -234,7 +279,7 @@ class _Stager(TermBuilder):
 
     def _preset(self, value: Value) -> bool:
         """Fills a value's slot before the run, if its elements are known by then."""
-        elements = self._operand(value).value
+        elements = self._operand(value, self.terms[value]).value
         if elements is not None:
             self.preset[self.slots[value]] = elements, value.dtype
         return elements is not None
@@ -244,18 +289,27 @@ class _Stager(TermBuilder):
         segment = self.segment
         writes = {self.initial[handle]: value for handle, value in self.written.items()}
         results: list[Term] = []
-        for value in self.pending:
+        for value, term in self.pending.items():
             if self.last_use.get(value, -1) < position or self._preset(value):
                 continue
-            term: Any = self.terms[value]
             slot = self.slots[value]
-            if isinstance(term, Input) and term not in writes:
+            if isinstance(term, Trimmed):
+                segment.trimmed.append((slot, self._new_slot()))
+                segment.results += segment.trimmed[-1]
+                results += term.args
+                continue
+            if isinstance(term, Listed):
+                self.escaped.add(value)
+            elif isinstance(term, Input) and term not in writes:
                 segment.aliases.append((slot, term.slot))
             else:
                 segment.results.append(slot)
                 results.append(term)
             self.terms[value] = self.input(slot, term.dtype, term.shape)
-        if segment.nodes:
+        flows = blocks.prune([*results, *writes.values(), *self.checks])
+        if any(is_too_large(x.dtype, x.shape) for flow in flows for x in flow.state):
+            self.escaped.update(x for x in self.pending if x.dtype is dtypes.variant)
+        if segment.nodes and not self.escaped:
             handles: dict[Any, Input] = self.initial
             segment.variables = [Held(h.slot, a.slot, a in writes) for h, a in handles.items()]
             twin = self._prepare([*results, *writes.values(), *self.checks], writes)

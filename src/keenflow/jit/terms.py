@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, Window
@@ -13,7 +13,7 @@ from keenflow.core.tensor import Array
 if TYPE_CHECKING:
     from keenflow.jit.builder import TermBuilder
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
 def row_major(shape: Sequence[Size]) -> tuple[Size, ...]:
@@ -42,7 +42,7 @@ class Term:
         self.dtype = dtype
         self.shape = tuple(shape)
         self.args = args
-        self.serial = next(_serials)
+        self.serial = next_serial()
 
     @property
     def size(self) -> Size:
@@ -68,6 +68,14 @@ class Splat(Term):
     """One number, or one symbolic size, in every element."""
 
     value: Any
+
+
+class Blank(Splat):
+    """Zeros that nobody relies on, so that a copy of them need not be written."""
+
+
+class Parameter(Term):
+    """An array that a block of a `Flow` gets from outside, or from the turn before."""
 
 
 class Ramp(Term):
@@ -114,6 +122,76 @@ class Assemble(Term):
     """Its arguments written in turn, each at its (strides, offset) in `places`."""
 
     places: tuple[tuple[tuple[Size, ...], Size], ...]
+
+
+class Shifted(Term):
+    """The memory of its first argument, from `stride` times the index that is its second one on.
+
+    The index is kept within `range(count)`. A view of this term may reach beyond its shape.
+    """
+
+    stride: Size
+    count: Size
+
+
+class Put(Term):
+    """Of an array, an index and a slice: the array with that slice at the index along `axis`."""
+
+    axis: int
+
+
+class Gather(Term):
+    """Of a table `[outer, count, inner]` and indices: its slices along the middle axis."""
+
+
+class Scatter(Term):
+    """Of an array, indices and a matrix: the array with each row combined in, or written."""
+
+    combiner: Combiner | None
+
+
+class RoomCheck(Map):
+    """A condition that more room for lists would make true."""
+
+
+class Block(NamedTuple):
+    """The new values of some state, unless one of the checks fails. It reads only parameters."""
+
+    writes: dict[Parameter, Term]
+    checks: list[Term]
+
+    @property
+    def roots(self) -> list[Term]:
+        return [*self.writes.values(), *self.checks]
+
+
+class Flow(Term):
+    """Runs the block that `selector` numbers or, if it `repeats`, its one block while that holds.
+
+    Its arguments are the first values of `parameters`, which begin with the `state`, and then the
+    checks that must pass before it runs. A `hurried` loop is given up if it takes long.
+    """
+
+    parameters: tuple[Parameter, ...]
+    state: tuple[Parameter, ...]
+    selector: Parameter
+    blocks: list[Block]
+    repeats = False
+    hurried = False
+
+
+class Outcome(Term):
+    """The last value of some state of the flow that is its argument."""
+
+    parameter: Parameter
+
+
+class Trimmed(Term):
+    """As many rows of its first argument as its second one says. Only a run can tell its shape."""
+
+
+def is_computed(term: Term) -> bool:
+    return not isinstance(term, Input | Parameter | Splat | Ramp | View)
 
 
 def window(term: Term) -> tuple[Term, tuple[Size, ...], Size]:

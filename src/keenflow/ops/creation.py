@@ -11,7 +11,7 @@ from keenflow.core import dtypes, fastpath, offload, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
-from keenflow.core.lowering import Builder, NotLowered, Term
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
@@ -136,7 +136,7 @@ def _like(name: str, allowed: frozenset[DType], kernel: Any, element: int) -> Op
     # The zero of a variant depends on what it holds.
     def lower(m: Builder, x: Term) -> Term:
         if x.dtype is dtypes.variant:
-            raise NotLowered
+            return m.items(x).zeros_like()
         return m.broadcast(m.literal(element, x.dtype), x.shape)
 
     def batch(batch: batching.Batch) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, EagerTensor, Tensor
@@ -23,6 +24,7 @@ from keenflow.ops import (
     joining,
     measures,
     movement,
+    place_lowerings,
     places,
     ranges,
     reduce,
@@ -82,6 +84,12 @@ def _gather_shape(params: Operand, chosen: Operand, axis: Operand, batch_dims: i
     return gathered(params.shape, chosen.shape, position, batch)
 
 
+def _lower_gather(m: Builder, params: Term, chosen: Term, axis: Term, batch_dims: int) -> Term:
+    position = normalize_axis(int(m.ints(axis)[0]), len(params.shape))
+    batch = batch_rank(batch_dims, len(chosen.shape))
+    return place_lowerings.gather(m, params, chosen, position, batch)
+
+
 def put_back(upstream: Tensor, sizes: Any, chosen: Tensor, axis: Any, batch_dims: int) -> Any:
     """The gradient of gathering from a tensor of shape `sizes`: slices, if rows were gathered."""
     position = indices.known(indices.as_tensor(axis))
@@ -125,6 +133,7 @@ GatherV2: Op = Op(
     kernel=_gather,
     shape=_gather_shape,
     partial=followed(_gather),
+    lower=_lower_gather,
     saves="indices axis",
     gradient=_gather_gradient,
     tangent=lambda forward, tangent, *_: GatherV2(tangent, *forward.inputs[1:], **forward.attrs),
@@ -196,6 +205,13 @@ def _segment_sum(data: Array, ids: Array, count: Array) -> Array:
     return places.summed_at(sizes[0], rows, matrix).reshape(sizes)
 
 
+def _lower_segment_sum(m: Builder, data: Term, ids: Term, count: Term) -> Term:
+    (size,), ids = m.ints(count), place_lowerings.widened(m, ids)
+    m.check(ids < size)
+    zeros = m.broadcast(m.literal(0, data.dtype), (size, *data.shape[len(ids.shape) :]))
+    return m.scatter("add", zeros, ids, data)
+
+
 def segments_shape(data: Operand, ids: Operand, count: Operand) -> Shape:
     indices.require_scalar(count.shape, "num_segments")
     return segmented(data.shape, ids.shape, indices.single(count, "num_segments"))
@@ -229,6 +245,7 @@ UnsortedSegmentSum = Op(
     types={"T": dtypes.NUMBERS, "Tindices": places.INDEX_DTYPES, "Tnumsegments": dtypes.INDICES},
     kernel=_segment_sum,
     shape=segments_shape,
+    lower=_lower_segment_sum,
     saves="segment_ids",
     gradient=lambda forward, upstream, needs: [spread(upstream, forward.inputs[1]), None, None],
     batch=batch_segments,

@@ -11,7 +11,16 @@ from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import comparison, creation, gathering, joining, measures, movement, ranges
+from keenflow.ops import (
+    comparison,
+    creation,
+    gathering,
+    joining,
+    list_lowerings,
+    measures,
+    movement,
+    ranges,
+)
 from keenflow.ops.indices import Gradients
 from keenflow.ops.list_values import Elements, TensorList
 from keenflow.ops.lists import (
@@ -55,6 +64,7 @@ TensorListGather = declare(
     "input_handle: variant, indices: int32, element_shape: int32",
     "values: element_dtype",
     _gather,
+    lower=list_lowerings.gather,
     shape=lambda handle, places, shape, element_dtype: stacked_shape(
         places.shape[0] if places.shape else None, shape
     ),
@@ -85,6 +95,7 @@ TensorListScatterIntoExistingList = declare(
     "input_handle: variant, tensor: element_dtype, indices: int32",
     "output_handle: variant",
     _scatter,
+    lower=list_lowerings.scatter,
     saves="input_handle tensor indices",
     gradient=_scatter_gradient,
 )
@@ -121,6 +132,7 @@ def _declare_scatter(name: str, more: str) -> Op:
         f"tensor: element_dtype, indices: int32, element_shape: shape_type{more}",
         "output_handle: variant",
         _scatter_anew,
+        lower=list_lowerings.scatter_anew,
         saves="tensor indices",
         gradient=lambda forward, upstream, needs: [
             _scattered_rows(upstream, *forward.inputs[:2]),

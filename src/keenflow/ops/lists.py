@@ -19,6 +19,7 @@ from keenflow.ops import (
     broadcasting,
     creation,
     indices,
+    list_lowerings,
     measures,
 )
 from keenflow.ops.indices import Gradients
@@ -122,6 +123,7 @@ EmptyTensorList = declare(
     lambda shape, limit, element_dtype: TensorList(
         Elements(element_dtype, run_shape(shape)), limit=int(limit)
     ),
+    lower=list_lowerings.empty,
 )
 TensorListReserve = declare(
     "TensorListReserve",
@@ -130,6 +132,7 @@ TensorListReserve = declare(
     lambda shape, count, element_dtype: TensorList(
         Elements(element_dtype, run_shape(shape)), int(count)
     ),
+    lower=list_lowerings.reserve,
 )
 
 
@@ -161,6 +164,7 @@ TensorListFromTensor = declare(
     "tensor: element_dtype, element_shape: shape_type",
     "output_handle: variant",
     _from_tensor,
+    lower=list_lowerings.from_tensor,
     saves="tensor",
     gradient=_from_tensor_gradient,
 )
@@ -185,6 +189,7 @@ TensorListGetItem = declare(
         held_list(handle, element_dtype), int(index), shape
     ),
     shape=lambda handle, index, shape, element_dtype: static_shape(shape),
+    lower=list_lowerings.get,
     saves="input_handle index",
     gradient=_get_gradient,
 )
@@ -222,6 +227,7 @@ TensorListSetItem = declare(
     "input_handle: variant, index: int32, item: element_dtype",
     "output_handle: variant",
     _set,
+    lower=list_lowerings.set_item,
     attrs={"resize_if_index_out_of_bounds": False},
     saves="input_handle index item",
     gradient=_set_gradient,
@@ -244,6 +250,7 @@ TensorListPushBack = declare(
     "input_handle: variant, tensor: element_dtype",
     "output_handle: variant",
     _push,
+    lower=lambda m, handle, item: m.items(handle).pushed(item),
     saves="input_handle tensor",
     gradient=_push_gradient,
 )
@@ -269,6 +276,7 @@ TensorListPopBack = declare(
     "input_handle: variant, element_shape: int32",
     "output_handle: variant, tensor: element_dtype",
     _pop,
+    lower=list_lowerings.pop,
     shape=lambda handle, shape, element_dtype: [(), static_shape(shape)],
     saves="out",
     gradient=_pop_gradient,
@@ -290,6 +298,7 @@ TensorListStack = declare(
     "input_handle: variant, element_shape: int32",
     "tensor: element_dtype",
     _stack,
+    lower=list_lowerings.stack,
     attrs={"num_elements": -1},
     shape=lambda handle, shape, element_dtype, num_elements: stacked_shape(
         None if num_elements < 0 else num_elements, shape
@@ -316,6 +325,7 @@ TensorListLength = Op(
     "length: int32",
     kernel=lambda handle: held_list(handle).length,
     shape=lambda handle: (),
+    lower=lambda m, handle: m.items(handle).length,
     gradient=not_differentiable,
 )
 TensorListResize: Op = Op(
@@ -324,6 +334,7 @@ TensorListResize: Op = Op(
     "output_handle: variant",
     kernel=lambda handle, size: held_list(handle).resized(int(size)),
     shape=lambda handle, size: (),
+    lower=list_lowerings.resize,
     saves="input_handle",
     gradient=lambda forward, upstream, needs: [
         TensorListResize(upstream, TensorListLength(forward.inputs[0])),

@@ -9,10 +9,20 @@ import numpy as np
 from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import batching, broadcasting, comparison, creation, indices, joining, places
+from keenflow.ops import (
+    batching,
+    broadcasting,
+    comparison,
+    creation,
+    indices,
+    joining,
+    place_lowerings,
+    places,
+)
 from keenflow.ops.cast import cast
 from keenflow.ops.indexed_slices import IndexedSlices
 from keenflow.ops.indices import Gradients, followed, int_attribute
@@ -157,6 +167,7 @@ GatherNd: Op = Op(
     kernel=gather_points,
     shape=lambda params, chosen, **_: picked_shape(params.shape, chosen.shape),
     partial=followed(gather_points),
+    lower=place_lowerings.gather_points,
     saves="indices",
     gradient=_gather_gradient,
     tangent=lambda forward, tangent, _: GatherNd(tangent, forward.inputs[1], **forward.attrs),
@@ -205,6 +216,13 @@ def _scatter(chosen: Array, updates: Array, shape: Array, bad_indices_policy: st
     return places.summed_at(math.prod(sizes[: chosen.shape[-1]]), rows, matrix).reshape(sizes)
 
 
+def _lower_scatter(
+    m: Builder, chosen: Term, updates: Term, shape: Term, bad_indices_policy: str
+) -> Term:
+    zeros = m.broadcast(m.literal(0, updates.dtype), m.ints(shape))
+    return place_lowerings.scatter_points(m, np.add, zeros, chosen, updates, bad_indices_policy)
+
+
 def _updated_shape(whole: Shape, chosen: Operand, updates: Operand) -> Shape:
     if not (0 in (chosen.shape or ()) and 0 in (updates.shape or ())):
         check_updates(whole, chosen.shape, updates.shape)
@@ -224,6 +242,7 @@ ScatterNd: Op = Op(
     types={"T": dtypes.PLAIN, "Tindices": places.INDEX_DTYPES},
     attrs=POLICY,
     kernel=_scatter,
+    lower=_lower_scatter,
     shape=lambda chosen, updates, shape, **_: _updated_shape(
         indices.as_shape(indices.vector(shape, "shape")), chosen, updates
     ),
@@ -257,6 +276,9 @@ def _tensor_scatter(name: str, combine: places.Combiner, kinds: Any, **rules: An
         places.combine_at(combine, places.as_matrix(result, chosen.shape[-1]), rows, matrix)
         return result
 
+    def lower(m: Builder, x: Term, chosen: Term, updates: Term, bad_indices_policy: str) -> Term:
+        return place_lowerings.scatter_points(m, combine, x, chosen, updates, bad_indices_policy)
+
     return Op(
         name,
         "tensor: T, indices: Tindices, updates: T",
@@ -265,6 +287,7 @@ def _tensor_scatter(name: str, combine: places.Combiner, kinds: Any, **rules: An
         attrs=POLICY,
         kernel=kernel,
         shape=lambda tensor, chosen, updates, **_: _updated_shape(tensor.shape, chosen, updates),
+        lower=lower,
         batch=_batch_rule(1),
         **{"saves": "indices", **rules},
     )

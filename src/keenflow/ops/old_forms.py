@@ -12,7 +12,7 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, not_differentiable, passed_on
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import batching, broadcasting, creation, gathering, indices
+from keenflow.ops import batching, broadcasting, creation, gathering, indices, place_lowerings
 from keenflow.ops.gathering import GatherV2
 from keenflow.ops.indices import Gradients
 
@@ -28,6 +28,7 @@ Gather: Op = Op(
     shape=lambda params, chosen, **_: GatherV2.shape(
         params, chosen, ArrayOperand(_FIRST_AXIS, dtypes.int32), 0
     ),
+    lower=lambda m, params, chosen, **_: place_lowerings.gather(m, params, chosen, 0, 0),
     saves="indices",
     gradient=lambda forward, upstream, needs: [
         gathering.put_back(upstream, broadcasting.input_shape(forward, 0), forward.inputs[1], 0, 0),

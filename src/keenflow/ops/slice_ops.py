@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
-from keenflow.core.lowering import Builder, Term
+from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, compatible, show
 from keenflow.core.tensor import Array, Tensor, TensorLike
-from keenflow.ops import batching, broadcasting, cast, creation, indices, measures
+from keenflow.ops import batching, broadcasting, cast, creation, indices, measures, place_lowerings
 from keenflow.ops.indices import Gradients, followed, int_attribute
 
 __all__ = ["slice", "strided_slice"]
@@ -144,9 +144,31 @@ def sliced_shape(shape: Shape, bounds: Sequence[Operand], masks: dict[str, int])
 
 def _lowered_window(
     m: Builder, shape: Sequence[Size], bounds: Sequence[Term], masks: dict[str, int]
-) -> _Window:
-    begin, end, strides = map(m.ints, bounds)
-    return _window(shape, _decode(begin, end, strides, **masks))
+) -> tuple[_Window, dict[int, Term]]:
+    """The window keeps each axis whose index is data. Those indices, checked, come by its axes."""
+    try:
+        begin, end = map(m.ints, bounds[:2])
+    except NotLowered:
+        begin, end = map(m.entries, bounds[:2])
+    entries = _decode(begin, end, m.ints(bounds[2]), **masks)
+    spans = [entry for entry in entries if type(entry) is builtins.slice]
+    if any(_is_term(bound) for span in spans for bound in (span.start, span.stop)):
+        raise NotLowered
+    window = _window(shape, [_WHOLE if _is_term(entry) else entry for entry in entries])
+    kept = [x for x in entries if x is None or x is ... or type(x) is builtins.slice or _is_term(x)]
+    chosen, skipped = {}, 0
+    for place, entry in enumerate(kept):
+        if entry is ...:
+            skipped = len(window.shape) - len(kept)
+        elif _is_term(entry):
+            index, size = place_lowerings.widened(m, entry), window.shape[place + skipped]
+            index = m.select(index >= 0, index, index + size)
+            chosen[place + skipped] = place_lowerings.checked(m, index, size)
+    return window, chosen
+
+
+def _is_term(entry: Any) -> bool:
+    return hasattr(entry, "shape") and not hasattr(entry, "__index__")
 
 
 def _whole_batch(**entries: Any) -> batching.Rule:
@@ -169,8 +191,11 @@ def _strided_slice(x: Array, *bounds: Array, **masks: int) -> Array:
 
 
 def _lower_strided_slice(m: Builder, x: Term, *bounds: Term, **masks: int) -> Term:
-    starts, counts, steps, shape = _lowered_window(m, x.shape, bounds, masks)
-    return m.reshape(m.slice(x, starts, counts, steps), shape)
+    (starts, counts, steps, shape), chosen = _lowered_window(m, x.shape, bounds, masks)
+    part = m.reshape(m.slice(x, starts, counts, steps), shape)
+    for axis, index in reversed(chosen.items()):
+        part = m.gather(part, axis, index)
+    return part
 
 
 def _scatter_back(
@@ -279,8 +304,15 @@ def _strided_slice_grad_shape(shape: Operand, *operands: Operand, **masks: int) 
 def _lower_strided_slice_grad(m: Builder, shape: Term, *terms: Term, **masks: int) -> Term:
     *bounds, part = terms
     sizes = m.ints(shape)
-    starts, counts, steps, _ = _lowered_window(m, sizes, bounds, masks)
-    return m.embed(m.reshape(part, counts), sizes, starts, steps)
+    (starts, counts, steps, kept), chosen = _lowered_window(m, sizes, bounds, masks)
+    if chosen and part.shape != tuple(n for axis, n in enumerate(kept) if axis not in chosen):
+        raise NotLowered
+    for axis, index in chosen.items():
+        wider = (*part.shape[:axis], kept[axis], *part.shape[axis:])
+        part = m.put(m.broadcast(m.literal(0, part.dtype), wider), axis, index, part)
+    part = m.reshape(part, counts)
+    is_whole = chosen and counts == sizes and all(step == 1 for step in steps)
+    return part if is_whole else m.embed(part, sizes, starts, steps)
 
 
 StridedSliceGrad = Op(

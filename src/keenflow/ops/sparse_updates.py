@@ -12,10 +12,11 @@ import numpy as np
 from keenflow.core import dtypes, shapes
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import REQUIRED, Effect, Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import batching, gathering, nd_indexing, places, slice_ops
+from keenflow.ops import batching, gathering, nd_indexing, place_lowerings, places, slice_ops
 from keenflow.ops.indices import Gradients
 from keenflow.ops.resource import storage_of, variable_of
 
@@ -52,6 +53,12 @@ DisableCopyOnRead = Op(
 
 def _sizes(handle: Any) -> batching.Sizes:
     return handle._held if shapes.is_known(handle._held) else VariableShape(handle)
+
+
+def _of_dtype(value: Term, dtype: DType) -> Term:
+    if value.dtype is not dtype:
+        raise NotLowered
+    return value
 
 
 def _read_op(name: str, pick: Callable[..., Array], attrs: dict[str, Any], **rules: Any) -> Op:
@@ -92,6 +99,16 @@ def _gather_shape(handle: Operand, chosen: Operand, batch_dims: int, **_: Any) -
     return gathering.gathered(handle.held, chosen.shape, axis, axis)
 
 
+def _lower_gather(
+    m: Builder, handle: Term, chosen: Term, dtype: DType, batch_dims: int, validate_indices: bool
+) -> Term:
+    axis = _first_free_axis(batch_dims, chosen.shape)
+    table = _of_dtype(m.read_in_part(handle), dtype)
+    if axis >= len(table.shape):
+        raise NotLowered
+    return place_lowerings.gather(m, table, chosen, axis, axis)
+
+
 def _axis_of(forward: Forward) -> int:
     return _first_free_axis(forward.attrs["batch_dims"], forward.inputs[1]._shape)
 
@@ -112,6 +129,7 @@ ResourceGather = _read_op(
     _gather,
     {"batch_dims": 0, "validate_indices": True},
     shape=_gather_shape,
+    lower=_lower_gather,
     gradient=_gather_gradient,
     tangent=lambda forward, tangent, _: gathering.gather(
         tangent, forward.inputs[1], batch_dims=_axis_of(forward)
@@ -123,6 +141,9 @@ ResourceGatherNd = _read_op(
     nd_indexing.gather_points,
     {},
     shape=lambda handle, chosen, dtype: nd_indexing.picked_shape(handle.held, chosen.shape),
+    lower=lambda m, handle, chosen, dtype: place_lowerings.gather_points(
+        m, _of_dtype(m.read_in_part(handle), dtype), chosen
+    ),
     gradient=lambda forward, upstream, needs: [
         nd_indexing.scattered_back(upstream, forward.inputs[1], _sizes(forward.inputs[0])),
         None,
@@ -174,6 +195,11 @@ def _row_update(name: str, combine: places.Combiner, kinds: frozenset[DType]) ->
         _row_update_shape(handle.held, chosen.shape, updates.shape)
         return ()
 
+    def lower(m: Builder, handle: Term, chosen: Term, updates: Term) -> None:
+        table = _of_dtype(m.read(handle), updates.dtype)
+        rows = place_lowerings.checked(m, chosen, table.shape[0])
+        m.write(handle, place_lowerings.scatter(m, combine, table, rows, updates))
+
     return Op(
         f"ResourceScatter{name}",
         "resource: resource, indices: Tindices, updates: dtype",
@@ -181,6 +207,7 @@ def _row_update(name: str, combine: places.Combiner, kinds: frozenset[DType]) ->
         types={"dtype": kinds, "Tindices": dtypes.INDICES},
         kernel=kernel,
         shape=shape,
+        lower=lower,
         **_WRITES,
     )
 

@@ -217,6 +217,14 @@ class HloBuilder:
     convolve, correlate = sliding.convolve, sliding.correlate
     pool, unpool = sliding.pool, sliding.unpool
 
+    # Indices that are data, lists and control flow
+
+    def _refuse(self, *operands: Any) -> Any:
+        raise NotLowered("it has no lowering")
+
+    entries = gather = put = scatter = read_in_part = _refuse
+    new_list = list_of = items = choose = loop = _refuse
+
     # Movement
 
     def reshape(self, x: Instruction, shape: Sequence[Size]) -> Instruction:

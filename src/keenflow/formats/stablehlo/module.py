@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from keenflow.core import dtypes, errors, shapes
@@ -206,7 +207,12 @@ class _Writer(HloBuilder):
             return self._followed(node, operands)
         inputs = [operand.term for operand in operands]
         before = self.roundings
-        terms = self._lower(node, inputs)
+        try:
+            terms = self._lower(node, inputs)
+        except NotLowered:
+            with suppress(NotLowered):
+                return self._followed(node, operands)
+            raise
         has_halves = any(x.dtype in _HALVES for x in inputs)
         names_dtypes = any(isinstance(attr, DType) for attr in node.attrs.values())
         if has_halves and self.roundings > before + 1 and not (node.op.effects or names_dtypes):

@@ -25,6 +25,7 @@ from keenflow.core.op import Effect, Op, Operand
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
+from keenflow.function.control import lowering
 from keenflow.function.control.regions import Subgraph
 from keenflow.graph.tracing import Tracer
 from keenflow.ops import checks
@@ -147,6 +148,7 @@ def _case_op(effects: Effect) -> Op:
         effects=effects,
         kernel=_run_case,
         shape=_case_shapes,
+        lower=lowering.lower_case,
         expand=_expand_case,
         listed=False,
     )
@@ -163,6 +165,7 @@ def _while_op(effects: Effect) -> Op:
         effects=effects,
         kernel=_run_while,
         shape=lambda *operands, cond, body, Tout: [x.shape for x in body.parameters[: len(Tout)]],
+        lower=lowering.lower_while,
         expand=_expand_while,
         listed=False,
     )

@@ -2,27 +2,25 @@
 
 The builtin takes the symbols' values as an int64 array if there are symbols, then the plan's
 arguments. It returns a tuple of arrays, or None, with no variable changed, if an argument does
-not fit, memory runs out or a check fails.
+not fit, memory runs out or a check fails. With no variable changed either, it returns False if a
+list needs more room and True if a hurried loop is given up, and raises if a loop is interrupted.
 """
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from typing import Any
 
 from keenflow.core import dtypes
-from keenflow.core.tensor import Array
-from keenflow.jit.cpu import llvm, runtime, sharing
-from keenflow.jit.cpu.emit import Function, Index, Module, Value
-from keenflow.jit.cpu.frame import GRAIN, Code, is_shared
-from keenflow.jit.loops import Buffer, Kernel, Plan
+from keenflow.jit.cpu import launch, llvm, runtime, sharing
+from keenflow.jit.cpu.emit import Function, Module, Value
+from keenflow.jit.loops import Buffer, Plan
 from keenflow.jit.memory import ALIGNMENT
 
-Native = Callable[..., tuple[Array, ...] | None]
+Native = Callable[..., Any]
 
 # Below this, taking the GIL back could cost more than the whole run.
 _RELEASE_GIL_FROM_CYCLES = 50_000
 _LARGEST_STACK_ARENA = 16 << 10
-# LLVM's time grows faster than the length of a function.
-_KERNELS_PER_LAUNCHER = 32
 _METH_FASTCALL = 0x80
 _NAME = b"keenflow_entry"
 
@@ -40,20 +38,22 @@ class _Entry:
         self.f = f = Function(module, "ptr", "ptr", "ptr", "i64")
         self.codes = sharing.emit_kernels(module, plan, symbol_count)
         self.symbols = f.constant("ptr", "null")
-        self.places = {buffer: n for n, buffer in enumerate((*plan.arguments, *plan.results))}
-        self.addresses = f.stack(8 * len(self.places))
-        ranks = [len(buffer.shape) for buffer in (*plan.arguments, *plan.results)]
+        buffers = (*plan.arguments, *plan.results)
+        self.places = {buffer: n for n, buffer in enumerate(buffers, launch.FIRST_ADDRESS)}
+        self.state = f.stack(8 * (launch.FIRST_ADDRESS + len(buffers)))
+        ranks = [len(buffer.shape) for buffer in buffers]
         self.layout = f.stack(8 * (2 + max([1, *ranks])))
 
     def emit(self) -> None:
         f = self.f
         decline, abandon = f.label(), f.label()
+        f.store_word(launch.python_object(f, "kf_none"), self.state, launch.ANSWER)
         self._take_arguments(decline)
         results = self._require(f.call("ptr", "PyTuple_New", len(self.plan.results)), decline)
         for index, buffer in enumerate(self.plan.results):
             layout = self._layout(buffer.dtype._numpy.num, buffer)
             elements = f.call("ptr", "kf_result", results, index, layout)
-            f.store_word(self._require(elements, abandon), self.addresses, self.places[buffer])
+            f.store_word(self._require(elements, abandon), self.state, self.places[buffer])
         arena, block = self._take_arena(abandon)
         passed = self._run(arena)
         if block is not None:
@@ -65,10 +65,10 @@ class _Entry:
         f.call("void", "Py_DecRef", results)
         f.do(f"br label %{decline}")
         f.start(decline)
-        none = f.constant("ptr", f.module.declare("kf_none", "@kf_none = external global i8"))
-        f.call("void", "PyErr_Clear")
-        f.call("void", "Py_IncRef", none)
-        f.do(f"ret {none}")
+        answer = f.load_word("ptr", self.state, launch.ANSWER)
+        f.branch(f.value("i1", f"icmp ne {answer}, null"), lambda: f.call("void", "PyErr_Clear"))
+        f.call("void", "Py_IncRef", answer)
+        f.do(f"ret {answer}")
         f.module.define(f, _NAME.decode(), exported=True)
 
     def _require(self, pointer: Value, otherwise: str) -> Value:
@@ -94,7 +94,7 @@ class _Entry:
                 f.load_symbols(elements, self.symbol_count)
                 self.symbols = elements
             else:
-                f.store_word(elements, self.addresses, self.places[buffer])
+                f.store_word(elements, self.state, self.places[buffer])
 
     def _take_arena(self, abandon: str) -> tuple[Value, Value | None]:
         """The arena, and the block to give back if it is not on the stack."""
@@ -106,78 +106,28 @@ class _Entry:
         return f.advance(block, padding), block
 
     def _run(self, arena: Value) -> Value:
-        """Runs the kernels, and says whether all checks passed."""
-        f, kernels = self.f, self.plan.kernels
+        """Runs the kernels, and says whether they came to their end."""
+        f = self.f
         cycles = f.size(sum(code.cycles for code in self.codes.values()))
         threads = sharing.threads_for(f, self.codes.values())
         if f.compare("slt", 1, threads) is not False:
             f.call("void", "kf_start_workers", threads)
-        long = f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)
+        long = self.plan.has_loops or f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)
         null = f.constant("ptr", "null")
         (thread,) = f.branch(long, lambda: [f.call("ptr", "PyEval_SaveThread")], lambda: [null])
+        if self.plan.has_loops:
+            for word, value in ((launch.THREAD, thread), (launch.SPENT, 0), (launch.POLLS, 0)):
+                f.store_word(value, self.state, word)
         passed, end = f.stack(1), f.label()
         f.do(f"store i1 false, {passed}")
-        for start in range(0, len(kernels), _KERNELS_PER_LAUNCHER):
-            launcher = _Launcher(f.module, self.places, self.symbol_count, threads)
-            name = launcher.emit(kernels[start : start + _KERNELS_PER_LAUNCHER], self.codes)
-            f.leave_unless(f.call("i1", name, self.addresses, arena, self.symbols, threads), end)
+        launchers = launch.Launchers(f.module, self.codes, self.places, self.symbol_count, threads)
+        launchers.run(self.plan.kernels, (self.state, arena, self.symbols, threads), end)
         f.do(f"store i1 true, {passed}")
         f.do(f"br label %{end}")
         f.start(end)
         f.branch(long, lambda: f.call("void", "PyEval_RestoreThread", thread))
         verdict: Value = f.value("i1", f"load i1, {passed}")
         return verdict
-
-
-class _Launcher:
-    """The function `i1 launch(addresses, arena, symbols, threads)`, false once a check fails.
-
-    `places` says where among the addresses each argument and result is.
-    """
-
-    def __init__(
-        self, module: Module, places: Mapping[Buffer, int], symbol_count: int, threads: Index
-    ) -> None:
-        self.places = places
-        self.f = f = Function(module, "i1", "ptr", "ptr", "ptr", "i64")
-        self.addresses, self.arena, self.symbols, passed_threads = f.parameters
-        self.threads = threads if isinstance(threads, int) else passed_threads
-        f.load_symbols(self.symbols, symbol_count)
-
-    def emit(self, kernels: Sequence[Kernel], codes: Mapping[Kernel, Code]) -> str:
-        f, failed = self.f, self.f.label()
-        words = [len(k.accesses) + len(codes[k].numbers) for k in kernels if k.verdict is None]
-        table = f.stack(8 + 8 * max(words, default=0))
-        f.store_word(self.symbols, table, 0)
-        for kernel in kernels:
-            if kernel.verdict is None:
-                self._launch(kernel, codes[kernel], table)
-            else:
-                f.leave_unless(f.value("i1", f"load i1, {self._address(kernel.verdict)}"), failed)
-        f.do("ret i1 true")
-        f.start(failed)
-        f.do("ret i1 false")
-        return f.module.define(f, "launch")
-
-    def _address(self, buffer: Buffer, offset: Index = 0) -> Value:
-        f = self.f
-        if buffer in self.places:
-            return f.advance(f.load_word("ptr", self.addresses, self.places[buffer]), offset)
-        return f.advance(self.arena, f.size(buffer.offset) + offset)
-
-    def _launch(self, kernel: Kernel, code: Code, table: Value) -> None:
-        f = self.f
-        for index, access in enumerate(kernel.accesses, 1):
-            if access.buffer is not None:
-                offset = f.size(access.offset) * access.dtype.size
-                f.store_word(self._address(access.buffer, offset), table, index)
-        for index, number in enumerate(code.numbers, 1 + len(kernel.accesses)):
-            f.store_word(number, table, index)
-        parts = f.least(f.size(code.cycles) // GRAIN, self.threads)
-        if is_shared(code.cycles) and f.compare("slt", 1, parts) is not False:
-            f.call("void", "kf_share", f.constant("ptr", code.function), table, parts)
-        else:
-            f.call("void", code.function, table, 0, 1)
 
 
 class _MethodDef(ctypes.Structure):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import threads
+from keenflow.core.contexts import running
 from keenflow.jit.cpu import llvm
 
 _MOST_THREADS = 64
@@ -35,6 +36,7 @@ _PYTHON_API = (
     "PyEval_SaveThread",
     "PyMem_RawFree",
     "PyMem_RawMalloc",
+    "PyObject_CallNoArgs",
     "PyThread_acquire_lock",
     "PyThread_allocate_lock",
     "PyThread_release_lock",
@@ -54,6 +56,12 @@ def thread_count() -> int:
 def python_function(name: str, returns: Any, *parameters: Any) -> Any:
     """A function of Python's C API, without touching the prototypes that others share."""
     return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
+
+
+def _poll() -> None:
+    """Long loops call this. Being Python code, it also lets the handlers of signals run."""
+    if (cancellation := running().cancellation) is not None:
+        cancellation.check()
 
 
 def _numpy_function(index: int) -> int:
@@ -77,7 +85,8 @@ def load() -> None:
     }
     folder = resources.files(__package__)
     text = "\n".join((folder / name).read_text() for name in ("pool.ll", "objects.ll"))
-    objects = {"kf_none": id(None), "kf_ndarray": id(np.ndarray)}
+    named = {"none": None, "false": False, "true": True, "ndarray": np.ndarray, "poll": _poll}
+    objects = {f"kf_{name}": id(value) for name, value in named.items()}
     llvm.define_symbols({**objects, "kf_PyArray_New": _numpy_function(_ARRAY_NEW)})
     llvm.define_symbols(llvm.python_api(*_PYTHON_API))
     library = llvm.Library(Template(text).substitute(settings), target)

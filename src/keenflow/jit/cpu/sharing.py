@@ -14,12 +14,13 @@ from keenflow.jit.cpu.elementwise import emit_elementwise
 from keenflow.jit.cpu.emit import Function, Index, Module
 from keenflow.jit.cpu.filter_gradient import emit_filter_gradient
 from keenflow.jit.cpu.frame import GRAIN, Code, Setting
+from keenflow.jit.cpu.indexed import emit_indexed
 from keenflow.jit.cpu.matmul import emit_matmul
 from keenflow.jit.cpu.reduction import emit_reduction
 from keenflow.jit.cpu.stencil import emit_stencil
 from keenflow.jit.cpu.winograd import emit_winograd
 from keenflow.jit.extents import hint, key, same
-from keenflow.jit.loops import Access, Buffer, Kernel, Plan
+from keenflow.jit.loops import Access, Buffer, Kernel, Plan, nested
 from keenflow.jit.memory import ALIGNMENT
 
 # The least work for each thread, in a whole call and in its average shared kernel.
@@ -46,7 +47,7 @@ def threads_for(f: Function, codes: Collection[Code]) -> Index:
 
 
 def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, Code]:
-    kernels = [kernel for kernel in plan.kernels if kernel.verdict is None]
+    kernels = [kernel for kernel in nested(plan.kernels) if kernel.stores]
     streams = module.target.is_x86 and runtime.thread_count() > 1
     contended = _contended_stores(kernels) if streams else set()
     scattered: set[Buffer] = set()
@@ -64,6 +65,7 @@ def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, 
             if store in contended and store.buffer not in plan.results and _on_lines(store, kernel)
         )
         emit = emit_reduction if kernel.reduction else emit_elementwise
+        emit = emit_indexed if kernel.indexed else emit
         emit = emit_matmul if kernel.product else emit
         emit = _SWEEPS.get(kernel.sweep.rule, emit_stencil) if kernel.sweep else emit
         unrolled = len(kernels) >= _NUMBERS_PASSED_FROM_KERNELS
@@ -102,6 +104,8 @@ def _contended_stores(kernels: list[Kernel]) -> set[Access]:
 
 def _on_lines(store: Access, kernel: Kernel) -> bool:
     """Whether the store fills rows that start on cache lines, in an arena or a variable."""
+    if kernel.indexed or (store.buffer and store.buffer.within):
+        return False
     if kernel.reduction or not store.strides or not same(store.strides[-1], 1):
         return False
     starts = [size * store.dtype.size for size in (store.offset, *store.strides[:-1])]

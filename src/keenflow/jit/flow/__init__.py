@@ -1,0 +1,1 @@
+"""Loops, branches and tensor lists as terms, so that they run inside a native call."""
