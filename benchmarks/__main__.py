@@ -10,10 +10,19 @@ from benchmarks.convnets import rows as convnets
 from benchmarks.distributed import report as distributed_report
 from benchmarks.distributed.rows import ROWS as DISTRIBUTED_ROWS
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
+from benchmarks.models import report as models_report
+from benchmarks.models import rows as models
 from benchmarks.process import EngineError, EngineProcess
 from benchmarks.rows import LARGE_OP_ROWS, ROWS
 
-ROW_KEYS = [*(row.key for row in ROWS), "startup", "memory", *convnets.KEYS, *DISTRIBUTED_ROWS]
+ROW_KEYS = [
+    *(row.key for row in ROWS),
+    "startup",
+    "memory",
+    models.KEY,
+    *convnets.KEYS,
+    *DISTRIBUTED_ROWS,
+]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
 
 
@@ -97,6 +106,8 @@ def main():
     # These have their own peers, whichever others are chosen.
     keys = [key for key in DISTRIBUTED_ROWS if key in arguments.only and KEENFLOW in engines]
     outcomes = [DISTRIBUTED_ROWS[key](key, arguments.rounds) for key in keys]
+    with_models = models.KEY in arguments.only and KEENFLOW in engines
+    real_models = models_report.section(models.measure_all(arguments.rounds) if with_models else [])
 
     sections = {
         "Time per call": tables.times_per_call(results),
@@ -104,11 +115,12 @@ def main():
         "Against the fastest peer that ran": tables.targets(results),
         "Eager ops on a million elements": tables.targets(large) or tables.times_per_call(large),
         "Convolutional networks": convnets.table(networks),
+        "Real models": real_models,
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
         "Distributed": distributed_report.table(outcomes),
     }
-    if not any(sections.values()):
+    if not (any(sections.values()) or with_models):
         sys.exit("None of the chosen engines runs any of the chosen rows")
     for heading, table in sections.items():
         if table:
@@ -121,7 +133,9 @@ def main():
         convnets.write(ROOT / "docs" / "convnets.md", networks)
         print("\nWrote docs/convnets.md")
     if full_run:
-        page.write(ROOT / "docs", results, large, startups, growth, versions, arguments.rounds)
+        page.write(
+            ROOT / "docs", results, large, startups, growth, real_models, versions, arguments.rounds
+        )
         print("\nWrote docs/performance.md")
 
 

@@ -11,7 +11,7 @@ from benchmarks.rows import MAIN_ROWS, OTHER_SIZE_ROWS
 TEMPLATE = Path(__file__).with_name("page_template.md")
 
 
-def write(folder, results, large, startups, growth, versions, rounds):
+def write(folder, results, large, startups, growth, real_models, versions, rounds):
     folder.mkdir(exist_ok=True)
     chart.draw(results, folder / "performance.svg")
     text = TEMPLATE.read_text(encoding="utf-8").format(
@@ -25,6 +25,7 @@ def write(folder, results, large, startups, growth, versions, rounds):
         first_calls=tables.first_calls(results),
         startup=tables.startup(startups),
         memory_growth=tables.memory_growth(growth),
+        real_models=real_models or "The models were absent in this run.",
         long_run_widths="-".join(map(str, footprint.LONG_RUN.widths)),
         largest_difference=max(result.largest_difference for result in (*results, *large)),
         batch_milliseconds=1000 * worker.BATCH_SECONDS,

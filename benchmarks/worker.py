@@ -29,6 +29,15 @@ class Worker:
         """Build a case and make its first calls. Return their times, and arrays to compare."""
         return self.check(self._programs.build(self._framework, workload, compiler))
 
+    def first_answer(self, workload):
+        """Build a case and call it once. Return its arrays, and the peak resident bytes so far."""
+        self._case = self._programs.build(self._framework, workload, None)
+        return _as_arrays(self._case.run()), _peak_resident_bytes()
+
+    def later_answers(self):
+        """The arrays of the calls that follow `first_answer`, which may take a compiled path."""
+        return self.check(self._case)[1]
+
     def check(self, case):
         """`start`, for a case that is built."""
         self._case = case
@@ -52,7 +61,8 @@ class Worker:
         for _ in range(BATCHES_PER_ROUND):
             elapsed, result = self._time_calls(calls)
             samples.append(elapsed / calls)
-        if not all(np.isfinite(array).all() for array in _as_arrays(result)):
+        numbers = [array for array in _as_arrays(result) if array.dtype.kind not in "OS"]
+        if not all(np.isfinite(array).all() for array in numbers):
             raise ArithmeticError(f"the timed calls diverged, to {result}")
         return samples
 
@@ -91,6 +101,11 @@ def _as_arrays(result):
 def _resident_bytes():
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def _peak_resident_bytes():
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
 def serve(connection):
