@@ -13,6 +13,7 @@ from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
 from benchmarks.models import report as models_report
 from benchmarks.models import rows as models
 from benchmarks.process import EngineError, EngineProcess
+from benchmarks.recurrent import rows as recurrent
 from benchmarks.rows import LARGE_OP_ROWS, ROWS
 
 ROW_KEYS = [
@@ -21,6 +22,7 @@ ROW_KEYS = [
     "memory",
     models.KEY,
     *convnets.KEYS,
+    *recurrent.KEYS,
     *DISTRIBUTED_ROWS,
 ]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
@@ -103,6 +105,8 @@ def main():
         growth = footprint.measure_memory_growth()
     keys = [key for key in convnets.KEYS if key in arguments.only and KEENFLOW in engines]
     networks = [convnets.measure(key, engines, arguments.rounds) for key in keys]
+    keys = [key for key in recurrent.KEYS if key in arguments.only and KEENFLOW in engines]
+    loops = [recurrent.measure(key, engines, arguments.rounds) for key in keys]
     # These have their own peers, whichever others are chosen.
     keys = [key for key in DISTRIBUTED_ROWS if key in arguments.only and KEENFLOW in engines]
     outcomes = [DISTRIBUTED_ROWS[key](key, arguments.rounds) for key in keys]
@@ -116,6 +120,7 @@ def main():
         "Eager ops on a million elements": tables.targets(large) or tables.times_per_call(large),
         "Convolutional networks": convnets.table(networks),
         "Real models": real_models,
+        "Recurrent networks": convnets.table(loops),
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
         "Distributed": distributed_report.table(outcomes),
@@ -132,6 +137,9 @@ def main():
     if len(networks) == len(convnets.KEYS) and arguments.engines == ENGINE_NAMES:
         convnets.write(ROOT / "docs" / "convnets.md", networks)
         print("\nWrote docs/convnets.md")
+    if len(loops) == len(recurrent.KEYS) and arguments.engines == ENGINE_NAMES:
+        recurrent.write(ROOT / "docs" / "recurrent.md", loops)
+        print("\nWrote docs/recurrent.md")
     if full_run:
         page.write(
             ROOT / "docs", results, large, startups, growth, real_models, versions, arguments.rounds

@@ -1,7 +1,7 @@
-"""Compiled loops, branches, lists, gathers and scatters against the interpreter, on seeded programs.
+"""Compiled loops, branches, lists, gathers and scatters against the interpreter.
 
-All numbers are whole, so both must agree exactly: in results, in errors, and in what an error
-leaves in the variables. Every buffer lies against a forbidden page.
+The programs are seeded and all numbers whole, so both must agree exactly: in results, in errors,
+and in what an error leaves in the variables. Every buffer lies against a forbidden page.
 """
 
 import os

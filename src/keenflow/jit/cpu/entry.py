@@ -109,7 +109,7 @@ class _Entry:
         """Runs the kernels, and says whether they came to their end."""
         f = self.f
         cycles = f.size(sum(code.cycles for code in self.codes.values()))
-        threads = sharing.threads_for(f, self.codes.values())
+        threads = sharing.threads_for(f, self.codes.values(), self.plan.has_loops)
         if f.compare("slt", 1, threads) is not False:
             f.call("void", "kf_start_workers", threads)
         long = self.plan.has_loops or f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)

@@ -23,6 +23,8 @@ _KERNELS_PER_LAUNCHER = 32
 _CYCLES_BETWEEN_POLLS = 100_000_000
 _POLLS_IN_A_HURRY = 30
 _CYCLES_PER_LAUNCH = 10
+# A turn's small arrays are in this core's cache, and the next turn needs the results there.
+_GRAIN_IN_A_LOOP = 4 * GRAIN
 
 
 class Launchers:
@@ -43,12 +45,19 @@ class Launchers:
         self.threads = threads
 
     def run(
-        self, kernels: Sequence[Kernel], arguments: Sequence[Any], end: str, hurried: bool = False
+        self,
+        kernels: Sequence[Kernel],
+        arguments: Sequence[Any],
+        end: str,
+        loops: Sequence[Control] = (),
     ) -> None:
-        """Calls launchers with these arguments, and leaves for the label `end` if one fails."""
+        """Calls launchers with these arguments, and leaves for the label `end` if one fails.
+
+        `loops` are those that the kernels are in.
+        """
         f = arguments[0].f
         for start in range(0, len(kernels), _KERNELS_PER_LAUNCHER):
-            name = _Launcher(self, hurried).emit(kernels[start : start + _KERNELS_PER_LAUNCHER])
+            name = _Launcher(self, loops).emit(kernels[start : start + _KERNELS_PER_LAUNCHER])
             f.leave_unless(f.call("i1", name, *arguments), end)
 
     def cycles(self, kernels: Sequence[Kernel]) -> Size:
@@ -63,9 +72,9 @@ class Launchers:
 
 
 class _Launcher:
-    def __init__(self, shared: Launchers, hurried: bool) -> None:
+    def __init__(self, shared: Launchers, loops: Sequence[Control]) -> None:
         self.shared = shared
-        self.hurried = hurried
+        self.loops = loops
         self.f = f = Function(shared.module, "i1", "ptr", "ptr", "ptr", "i64")
         self.state, self.arena, self.symbols, passed_threads = f.parameters
         self.threads = shared.threads if isinstance(shared.threads, int) else passed_threads
@@ -114,7 +123,8 @@ class _Launcher:
                 f.store_word(self._address(access.buffer, offset), table, index)
         for index, number in enumerate(code.numbers, 1 + len(kernel.accesses)):
             f.store_word(number, table, index)
-        parts = f.least(f.size(code.cycles) // GRAIN, self.threads)
+        grain = _GRAIN_IN_A_LOOP if self.loops else GRAIN
+        parts = f.least(f.size(code.cycles) // grain, self.threads)
         if is_shared(code.cycles) and f.compare("slt", 1, parts) is not False:
             f.call("void", "kf_share", f.constant("ptr", code.function), table, parts)
         else:
@@ -128,23 +138,23 @@ class _Launcher:
         f.do(f"switch {index}, label %{labels[-1]} [{cases}]")
         for label, block in zip(labels, control.blocks, strict=True):
             f.start(label)
-            self.shared.run(block, f.parameters, self.failed, self.hurried)
+            self.shared.run(block, f.parameters, self.failed, self.loops)
             f.do(f"br label %{end}")
         f.start(end)
 
     def _loop(self, control: Control) -> None:
         f, (block,) = self.f, control.blocks
-        hurried = self.hurried or control.hurried
+        loops = [*self.loops, control]
         top, end = f.label(), f.label()
         f.do(f"br label %{top}")
         f.start(top)
         f.leave_unless(self._flag(control.selector), end)
-        self.shared.run(block, f.parameters, self.failed, hurried)
+        self.shared.run(block, f.parameters, self.failed, loops)
         spent = self._count(SPENT, f.size(self.shared.cycles(block)))
         f.leave_unless(f.compare("sle", _CYCLES_BETWEEN_POLLS, spent), top)
         f.store_word(0, self.state, SPENT)
         self._answer_unless(self._poll(), f.constant("ptr", "null"))
-        if hurried:
+        if any(loop.hurried for loop in loops):
             in_time = f.compare("slt", self._count(POLLS, 1), _POLLS_IN_A_HURRY)
             self._answer_unless(in_time, python_object(f, "kf_true"))
         f.do(f"br label %{top}")

@@ -38,12 +38,16 @@ _SWEEPS = {
 }
 
 
-def threads_for(f: Function, codes: Collection[Code]) -> Index:
-    """How many threads the call is worth."""
+def threads_for(f: Function, codes: Collection[Code], repeated: bool) -> Index:
+    """How many threads the call is worth. With loops, its longest kernel may run many times."""
     count = sum(hint(code.cycles) >= 2 * GRAIN for code in codes)
     cycles = f.size(sum(code.cycles for code in codes))
     share = max(_CYCLES_PER_CALL, count * _CYCLES_PER_KERNEL)
-    return f.least(cycles // share, runtime.thread_count())
+    wanted = cycles // share
+    if repeated and codes:
+        longest = max((code.cycles for code in codes), key=hint)
+        wanted = f.most(wanted, f.size(longest) // _CYCLES_PER_KERNEL)
+    return f.least(wanted, runtime.thread_count())
 
 
 def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, Code]:

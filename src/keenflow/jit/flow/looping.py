@@ -144,12 +144,12 @@ class _Loop:
             length = self.parameters.get((n, 0))
             if length is None:
                 capacity += growth
+            elif self.counting.turns is not None and not m.room.is_in(growth):
+                capacity += growth * self.counting.turns
             elif (final := self.counting.final(length)) is not None:
                 capacity = m.room.larger(capacity, final)
-            elif self.counting.turns is None or m.room.is_in(growth):
-                capacity += m.room.size()
             else:
-                capacity += growth * self.counting.turns
+                capacity += m.room.size()
             self.before[n] = old.conformed(old.form._replace(capacity=capacity, pinned=True))
             grown = True
         return grown
