@@ -30,7 +30,7 @@ from keenflow.jit.terms import Input, Term, Trimmed, reachable
 
 _MOST_FOLDED_ELEMENTS = 1024
 # After this many, no list at all is lowered.
-_MOST_ATTEMPTS = 4
+_MOST_ATTEMPTS = 5
 # Up to here, no offset or arena size can overflow 64 bits. It also keeps fused code from
 # labouring for hours through an array that NumPy would have refused to allocate.
 _MOST_ELEMENTS = 1 << 38
@@ -84,7 +84,8 @@ def stage(graph: Graph, sources: Sequence[Source], threads: int, scope: Scope) -
             vars(stager).clear()
         if not escaped:
             break
-        refused |= escaped
+        # New lists go first, since the others may have escaped only for want of them.
+        refused.update([value for value, held in escaped.items() if held.is_new] or escaped)
         for node in reversed(graph.nodes):
             if attempt >= _MOST_ATTEMPTS or not refused.isdisjoint(node.outputs):
                 refused.update(x for x in node.inputs if x.dtype is dtypes.variant)
@@ -124,7 +125,7 @@ class _Stager(FlowBuilder):
     ) -> None:
         super().__init__(self._preset_constant, threads, room)
         self.refused = refused
-        self.escaped: set[Value] = set()
+        self.escaped: dict[Value, Listed] = {}
         self.graph = graph
         self.slots = graph.slots()
         self.slot_count = len(self.slots)
@@ -198,6 +199,7 @@ class _Stager(FlowBuilder):
             output_shapes, terms = self._walk(node, [self.terms[value] for value in node.inputs])
             if terms is None:
                 self._add_kernel_stage(position, node, output_shapes)
+                self._follow_new_list(node)
                 continue
             self.segment.nodes.append(position)
             for value, term in zip(node.outputs, terms, strict=True):
@@ -215,6 +217,8 @@ class _Stager(FlowBuilder):
         counts = list(map(shapes.element_count, output_shapes))
         if any(count is not None and count > _MOST_ELEMENTS for count in counts):
             raise errors.ResourceExhaustedError(None, None, f"{node.op.name} is too large")
+        if not self.refused.isdisjoint(node.outputs):
+            return output_shapes, None
         return output_shapes, self._folded(node, inputs, counts) or self._lowered(node, inputs)
 
     def _operand(self, value: Value, term: Term | None) -> _Operand:
@@ -239,7 +243,7 @@ class _Stager(FlowBuilder):
         return list(map(self.constant, results, output_dtypes))
 
     def _lowered(self, node: Node, inputs: Sequence[Term | None]) -> Sequence[Term] | None:
-        if node.op.lower is None or None in inputs or not self.refused.isdisjoint(node.outputs):
+        if node.op.lower is None or None in inputs:
             return None
         check_count, read_count = len(self.checks), len(self.initial)
         written = dict(self.written) if Effect.WRITE in node.op.effects else self.written
@@ -258,7 +262,7 @@ class _Stager(FlowBuilder):
     def _add_kernel_stage(self, position: int, node: Node, output_shapes: Sequence[Shape]) -> None:
         """Runs a node before the open segment if it can, so as not to cut the segment in two."""
         effects = node.op.effects
-        movable = effects == Effect.RANDOM or not (effects or self.written)
+        movable = effects == Effect.RANDOM or not (effects or self.written or self.checks)
         if not (movable and all(v not in self.pending or self._preset(v) for v in node.inputs)):
             self._end_segment(position)
         self.stages.append(Stage([position]))
@@ -276,6 +280,18 @@ class _Stager(FlowBuilder):
             ]
             for handle in handles if self.held.keys() >= set(handles) else list(self.held):
                 self.held.pop(handle, None)
+
+    def _follow_new_list(self, node: Node) -> None:
+        """A list with nothing in it yet can be in a slot and in any number of segments too."""
+        inputs = [self.terms[value] for value in node.inputs]
+        if node.op.effects or [value.dtype for value in node.outputs] != [dtypes.variant]:
+            return
+        count = len(self.checks)
+        (made,) = self._lowered(node, inputs) or [None]
+        # The kernel has made these checks.
+        del self.checks[count:]
+        if isinstance(made, Listed) and made.is_new:
+            self.terms[node.outputs[0]] = made
 
     def _preset(self, value: Value) -> bool:
         """Fills a value's slot before the run, if its elements are known by then."""
@@ -299,7 +315,7 @@ class _Stager(FlowBuilder):
                 results += term.args
                 continue
             if isinstance(term, Listed):
-                self.escaped.add(value)
+                self.escaped[value] = term
             elif isinstance(term, Input) and term not in writes:
                 segment.aliases.append((slot, term.slot))
             else:
@@ -308,7 +324,7 @@ class _Stager(FlowBuilder):
             self.terms[value] = self.input(slot, term.dtype, term.shape)
         flows = blocks.prune([*results, *writes.values(), *self.checks])
         if any(is_too_large(x.dtype, x.shape) for flow in flows for x in flow.state):
-            self.escaped.update(x for x in self.pending if x.dtype is dtypes.variant)
+            self.escaped |= {v: x for v, x in self.pending.items() if isinstance(x, Listed)}
         if segment.nodes and not self.escaped:
             handles: dict[Any, Input] = self.initial
             segment.variables = [Held(h.slot, a.slot, a in writes) for h, a in handles.items()]

@@ -150,7 +150,10 @@ def _from_tensor(tensor: Array, element_shape: Array) -> TensorList:
 
 def _from_tensor_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> Gradients:
     shape, dtype = input_shape(forward, 0, skipped=1), _dtype_of_item(forward, 0)
-    stacked = TensorListStack(upstream, shape, element_dtype=dtype)
+    count = (forward.inputs[0]._shape or [None])[0]
+    stacked = TensorListStack(
+        upstream, shape, element_dtype=dtype, num_elements=-1 if count is None else count
+    )
     return [as_shaped(stacked, forward.inputs[0]), None]
 
 

@@ -17,6 +17,7 @@ from keenflow.jit.terms import Flow, Input, RoomCheck, Term
 
 # Beyond this, a copy of a variable takes longer than the Python that compiling would save.
 _MOST_COPIED_BYTES = 1 << 20
+_MOST_COPIED_FOR_A_BLOCK = 16 << 20
 
 
 class FlowBuilder(TermBuilder):
@@ -44,7 +45,8 @@ class FlowBuilder(TermBuilder):
     def read_in_part(self, handle: Term) -> Term:
         value = self.read(handle)
         # A native call reads a snapshot, which the next update would have to copy.
-        if not self.depth and handle not in self.written and _bytes(value) > _MOST_COPIED_BYTES:
+        limit = _MOST_COPIED_FOR_A_BLOCK if self.depth else _MOST_COPIED_BYTES
+        if handle not in self.written and _bytes(value) > limit:
             raise NotLowered
         return value
 

@@ -19,7 +19,7 @@ from keenflow.jit import indexing
 from keenflow.jit.builder import NATIVE_DTYPES
 from keenflow.jit.extents import key, keys, same
 from keenflow.jit.indexing import known
-from keenflow.jit.terms import Blank, Term, Trimmed
+from keenflow.jit.terms import Blank, Splat, Term, Trimmed
 
 if TYPE_CHECKING:
     from keenflow.jit.flow.builder import FlowBuilder
@@ -108,6 +108,11 @@ class Listed(Term):
         self.length, self.mark, *self.rows = parts
         self.addends = () if not self.rows else addends
 
+    @property
+    def is_new(self) -> bool:
+        """Whether it reads no array, and so is valid in every native call."""
+        return all(isinstance(part, Splat) for part in self.parts)
+
     def conformed(self, form: Form) -> "Listed":
         """The same list in a form that holds it."""
         m, parts = self.builder, []
@@ -147,7 +152,9 @@ class Listed(Term):
         return Listed(self.form._replace(tidy=True), [self.length, self.mark, *rows])
 
     def _cut(self, length: Term, tidy: bool) -> "Listed":
-        mark = self.builder.select(self.mark + length > _LONGEST, self.mark, 0)
+        mark = self.mark
+        if known(mark) != 0:
+            mark = self.builder.select(mark + length > _LONGEST, mark, 0)
         addends = () if self.addends == () else None
         return Listed(self.form._replace(tidy=tidy), [length, mark, *self.rows], addends)
 
