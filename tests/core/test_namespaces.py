@@ -2,6 +2,8 @@
 
 import importlib
 import pickle
+import subprocess
+import sys
 from types import FunctionType
 
 import pytest
@@ -39,3 +41,8 @@ def test_every_function_can_be_sent_to_another_process(path):
     for member in (getattr(namespace, name) for name in namespace.__all__):
         if isinstance(member, FunctionType):
             assert pickle.loads(pickle.dumps(member)) is member
+
+
+def test_a_namespace_is_whole_when_first_imported_by_its_private_name():
+    program = "import keenflow.api.io.gfile, keenflow as tf; assert tf.io.gfile.exists('.')"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -139,5 +139,5 @@ def test_a_write_in_the_op_that_runs_at_load_is_refused(tmp_path, outside):
 
 @pytest.mark.parametrize("op", ["PyFunc", "EagerPyFunc"])
 def test_a_graph_never_calls_python(op):
-    with tf.saved_model.trusted(), pytest.raises(Denied, match="calls Python"):
+    with tf.saved_model.trusted(), pytest.raises(tf.errors.NotFoundError, match=f"absent: .{op}"):
         session_of(node("y", op, "", attr("token", 's: "pyfunc_0"'))).run("y")

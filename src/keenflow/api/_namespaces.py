@@ -8,7 +8,7 @@ import functools
 import importlib
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -43,6 +43,11 @@ class _Finder:
         parent, _, last = name.rpartition(".")
         if name.partition(".")[0] != _PACKAGE or not parent or name.split(".")[1] in _LAYERS:
             return None
+        if name.startswith(f"{_API}."):
+            spec = PathFinder.find_spec(name, path)
+            if spec and spec.origin and last in namespaces_in(_public(parent)):
+                spec.loader = _Completing(name, spec.origin)
+            return spec
         return ModuleSpec(name, self) if last in namespaces_in(parent) else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -50,9 +55,19 @@ class _Finder:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         path = placeholder.__name__
-        namespace = importlib.import_module(_API + path.removeprefix(_PACKAGE))
-        _complete(namespace, path)
-        sys.modules[path] = namespace
+        sys.modules[path] = importlib.import_module(_API + path.removeprefix(_PACKAGE))
+
+
+class _Completing(SourceFileLoader):
+    """A namespace is whole under its private name too, by which `pydoc` and the like reach it."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _complete(module, _public(module.__name__))
+
+
+def _public(name: str) -> str:
+    return _PACKAGE + name.removeprefix(_API)
 
 
 def _complete(namespace: ModuleType, path: str) -> None:

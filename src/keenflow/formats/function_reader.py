@@ -182,6 +182,8 @@ class Reader:
             if outputs is not None:
                 return annotated(site, outputs, scope.made)
         is_by_name = node.op not in CALL_OPS
+        if is_by_name and site.origin.find(node.op) is None:
+            raise AbsentError
         inputs = list(map(as_tensor, inputs))
         site.refuse_other_attrs(() if is_by_name else _CALL_ATTRS)
         if not is_by_name and (others := public_attrs(node.attr["f"].func.attr)):

@@ -93,6 +93,13 @@ class Resources:
             return self._made[key]
 
 
+class NewResources(Resources):
+    """For a function whose job is to make a resource: each of its calls makes another."""
+
+    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        return make()
+
+
 def unset_variable(dtype: DType, shape: Any, **settings: Any) -> Variable:
     """A variable that has no value until it is assigned one."""
     element = np.array(b"" if dtype is dtypes.string else 0, dtype._numpy)

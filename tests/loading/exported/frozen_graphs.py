@@ -239,10 +239,15 @@ def _fused(tf, folder):
             product("BiasAdd", "Relu"),
             apply_op("FusedPadConv2D", input=image, filter=filters, **padding),
             apply_op(
-                "FusedResizeAndPadConv2D", input=image, size=[3, 5], filter=filters, **padding
+                "FusedResizeAndPadConv2D",
+                input=image,
+                size=[3, 5],
+                filter=filters,
+                resize_align_corners=False,
+                **padding,
             ),
             apply_op("BiasAddV1", value=image, bias=first),
-            apply_op("BatchMatMul", x=image, y=image, adj_y=True),
+            tf.raw_ops.BatchMatMul(x=image, y=image, adj_y=True),
             apply_op("Inv", x=x),
         ]
         for place, y in enumerate(outputs):

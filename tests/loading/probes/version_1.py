@@ -58,7 +58,7 @@ def a_graph_through_its_message(tf):
         return session.run(f"import/{y.name}", {"import/x:0": [1, 1]})
 
 
-def a_wrapped_function_keeps_its_effects(tf):
+def a_wrapped_function_runs_only_what_its_results_need(tf):
     total = tf.Variable(0.0)
 
     def add(x, times):
@@ -73,9 +73,10 @@ def the_graph_of_a_trace(tf):
     w = tf.Variable([2.0, 3.0])
     function = tf.function(lambda x, y: {"a": tf.tanh(x * w), "b": y})
     graph = function.get_concrete_function(tf.TensorSpec([None, 2]), tf.TensorSpec([])).graph
+    # TensorFlow gathers a trace's effects in a NoOp, which computes nothing.
     return (
-        sorted({op.type for op in graph.get_operations()}),
-        sorted({node.op for node in graph.as_graph_def().node}),
+        sorted({op.type for op in graph.get_operations()} - {"NoOp"}),
+        sorted({node.op for node in graph.as_graph_def().node} - {"NoOp"}),
         [(x.name, x.dtype, x.shape) for x in (*graph.inputs[:2], *graph.outputs)],
         [x.dtype for x in graph.inputs],
         sorted(graph.structured_outputs),

@@ -1,4 +1,4 @@
-"""Keeps a model's ops to the files in its folder, and out of Python."""
+"""Keeps a model's ops to the files in its folder. Ops that call Python are absent for a model."""
 
 import os
 from collections.abc import Sequence
@@ -13,16 +13,12 @@ from keenflow.graph.traced_tensor import TracedTensor
 
 # The ops that only read files, and the input that has their paths.
 _READERS = {"ReadFile": 0, "RestoreV2": 0, "InitializeTableFromTextFileV2": 1}
-_CALLBACKS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _ADVICE = "If you trust the model, load it within `with tf.saved_model.trusted():`"
 
 
 def confined(site: Site, op: Op, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     """The inputs to run the op on. Any other op with I/O than those known to be safe is refused."""
     origin = site.origin
-    if site.is_model and op.name in _CALLBACKS:
-        message = f"{op.name} calls Python code, which has stayed in the program that exported it"
-        raise errors.PermissionDeniedError(None, None, message)
     if not isinstance(origin, ModelOrigin) or origin.is_trusted or _is_harmless(site, op):
         return inputs
     if op.name not in _READERS or origin.folder is None:

@@ -20,8 +20,10 @@ def annotated(site: Site, outputs: Outputs, made: Mapping[str, Outputs]) -> Outp
     if GRADIENT_NOTE not in site.node.attr:
         return outputs
     name = site.attr(GRADIENT_NOTE, "string")
-    if isinstance(origin, ModelOrigin) and site.node.op == "IdentityN" and name in origin.gradients:
-        passed, saved = outputs["output"], origin.gradients[name]
+    if site.node.op == "IdentityN":
+        # The gate joins results to inputs, even where no op between them has a gradient.
+        known = origin.gradients if isinstance(origin, ModelOrigin) else {}
+        passed, saved = outputs["output"], known.get(name, lambda *_: _refuse(name))
         return {"output": override(name, lambda given, _: saved(made, given), passed, passed)}
     # The gradient has stayed behind in its Python program, and the op's own would be wrong.
     return {
@@ -41,8 +43,8 @@ def _take_ranks(site: Site, outputs: Sequence[Any]) -> None:
                 x._ir.shape = (None,) * len(shape)
 
 
-def _refuse_gradient(forward: Any, upstream: Any, needs: Sequence[bool]) -> NoReturn:
-    raise LookupError(f"The gradient {forward.attrs['message']!r} is not in the FunctionDef.")
+def _refuse(name: str) -> NoReturn:
+    raise LookupError(f"The gradient {name!r} is not in the FunctionDef.")
 
 
 _ForeignGradient = Op(
@@ -54,6 +56,6 @@ _ForeignGradient = Op(
     kernel=lambda x, message: x,
     shape=lambda x, message: x.shape,
     lower=lambda m, x, message: x,
-    gradient=_refuse_gradient,
+    gradient=lambda forward, upstream, needs: _refuse(forward.attrs["message"]),
     listed=False,
 )

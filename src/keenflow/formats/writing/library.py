@@ -133,6 +133,7 @@ class LibraryFunction(FunctionWriter):
 
     def _add_gate(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> Message:
         """An identity of both, whose gradient takes the outputs' to the inputs."""
+        inputs = [self._read(value) if value in self.held else value for value in inputs]
         values = [*outputs, *inputs]
         proto = self._add_listing("IdentityN", values, [*outputs, *map(copy.copy, inputs)])
         proto.attr["T"].CopyFrom(_dtypes(values))
@@ -200,10 +201,13 @@ class LibraryFunction(FunctionWriter):
     def _operands(self, node: Node) -> list[Value]:
         def passed(value: Value) -> Value:
             if value in self.held and _only_reads(node, value):
-                return self._emit(ReadVariableOp, value, dtype=self.held[value])
+                return self._read(value)
             return self._values.get(value, value)
 
         return list(map(passed, node.inputs))
+
+    def _read(self, handle: Value) -> Value:
+        return self._emit(ReadVariableOp, handle, dtype=self.held[handle])
 
     def _emit(self, op: Op, *inputs: Value, **given: Any) -> Value:
         attrs = op.complete(given)

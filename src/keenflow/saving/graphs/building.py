@@ -36,6 +36,9 @@ class Builder(Tracer):
         self._owner = owner
         self._constants: dict[int, tuple[Tensor, Reference]] = {}
 
+    def unique_name(self, name: str) -> str:
+        return self._owner.unique_name(name)
+
     def execute(self, op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> list[Tensor]:
         if Effect.WRITE in op.effects and self.last_effect is None:
             raise NotImplementedError(

@@ -107,7 +107,8 @@ def wrap_function(
 ) -> PrunedFunction:
     """Calls `fn` once, in a new graph, with a placeholder for each `TensorSpec` of `signature`.
 
-    The result's `prune(feeds, fetches)` makes a function of any other part of that graph.
+    As in a version 1 graph, only what the results depend on is run. The result's
+    `prune(feeds, fetches)` makes a function of any other part of that graph.
     """
     graph = Graph()
     fed: list[Tensor] = []
@@ -125,5 +126,4 @@ def wrap_function(
     with graph.as_default():
         returned = fn(*nest.map_structure(stand_in, list(signature), expand_composites=True))
         fetches = nest.map_structure(as_fetch, returned, expand_composites=True)
-    effects = graph._builder.last_effect
-    return function_of(graph, name or "wrapped_function", fed, fetches, effects)
+    return function_of(graph, name or "wrapped_function", fed, fetches)

@@ -18,7 +18,7 @@ from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
 from keenflow.formats.nodes import graph_reference
 from keenflow.formats.object_graphs import ATTRIBUTES, Attribute, escape, read_object_graph
-from keenflow.formats.origins import Resources, unset_variable
+from keenflow.formats.origins import NewResources, Resources, unset_variable
 from keenflow.formats.structures import read_structure
 from keenflow.formats.tensors import read_dtype, read_shape
 from keenflow.ops.assets import Asset
@@ -61,6 +61,14 @@ class Loader:
         self._saved: Sequence[Message] = model.meta.object_graph_def.nodes
         self._concrete = model.meta.object_graph_def.concrete_functions
         self._resources = Resources()
+        # The trace that makes each resource.
+        self._creators = {
+            place: name
+            for place, saved in enumerate(self._saved)
+            for child in saved.children
+            if saved.HasField("resource") and child.local_name == "_create_resource"
+            for name in self._saved[child.node_id].function.concrete_functions[:1]
+        }
         self._attributes = self._checkpointed()
         # Why a resource is not there. Only the functions that capture it fail.
         self._failures: dict[int, errors.OpError] = {}
@@ -183,9 +191,17 @@ class Loader:
             raise self._failures[place]
         if "_resource_handle" not in vars(made):
             # A trace may be the first to ask, and `_initialize` captures the handle in its turn.
-            self._resources.once(("create", place), lambda: made.resource_handle)
+            self._resources.once(("create", place), functools.partial(self._make, place))
             self._resources.once(("fill", place), made._initialize)
         return made.resource_handle
+
+    def _make(self, place: int) -> None:
+        """The loaded resource is also the one that any other node of its name means."""
+        made = self._objects[place]
+        name = self._creators.get(place)
+        made._resource_handle = (
+            self._read(name, self._resources, []) if name else made.resource_handle
+        )
 
     def _captured(self, place: int) -> Tensor:
         made = self._objects[place]
@@ -228,9 +244,10 @@ class Loader:
         saved = self._concrete[name]
         inputs = read_structure(saved.canonicalized_input_signature)
         captured = {place: self._objects[place] for place in saved.bound_inputs}
+        resources = NewResources() if name in self._creators.values() else self._resources
         return LoadedFunction(
             SavedSignature(_python_name(name), parameters, *inputs),
-            functools.partial(self._read, name),
+            functools.partial(self._read, name, resources),
             functools.partial(read_structure, saved.output_signature),
             [x for x in captured.values() if isinstance(x, Variable)],
             _JIT_COMPILE.get(jit_compile),
@@ -248,18 +265,19 @@ class Loader:
                 captures += gather(made, [reference._replace(source=source)])
             else:
                 captures.append(self._captured(place))
-        return nest.flatten(self._call(name, [*upstream, *captures]))
+        return nest.flatten(self._call(name, self._resources, [*upstream, *captures]))
 
-    def _read(self, name: str, inputs: list[Tensor]) -> Any:
-        return self._call(name, [*inputs, *map(self._captured, self._concrete[name].bound_inputs)])
+    def _read(self, name: str, resources: Resources, inputs: list[Tensor]) -> Any:
+        captures = map(self._captured, self._concrete[name].bound_inputs)
+        return self._call(name, resources, [*inputs, *captures])
 
-    def _call(self, name: str, inputs: list[Tensor]) -> Any:
+    def _call(self, name: str, resources: Resources, inputs: list[Tensor]) -> Any:
         origin, outputs = self._model.origin, read_structure(self._concrete[name].output_signature)
         outline = origin.find(name)
         if outline is None:
             raise files.damaged(self._model.path, f"it lacks the function {name!r}")
         with listing_absent(f"The function {_python_name(name)!r}", outline.nodes, origin):
-            return packed(outputs, Reader(self._resources).function(outline, origin, inputs))
+            return packed(outputs, Reader(resources).function(outline, origin, inputs))
 
 
 def _python_name(name: str) -> str:

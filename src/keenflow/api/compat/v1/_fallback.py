@@ -82,7 +82,8 @@ class _Namespace(ModuleType):
         try:
             member = functools.reduce(getattr, _NEW_NAMES.get(path, path).split("."), keenflow)
         except AttributeError:
-            raise AttributeError(f"keenflow has not built tf.compat.v1.{path}.") from None
+            message = f"If TensorFlow has tf.compat.v1.{path}, keenflow has not built it yet."
+            raise AttributeError(message) from None
         if any(changed.startswith(f"{path}.") for changed in _CHANGED):
             member = _Namespace(f"{_ROOT}.{path}")
         setattr(self, name, member)
