@@ -1,5 +1,6 @@
 """Values that the mathematics gives, where TensorFlow's answers are wrong or out of reach."""
 
+import itertools
 import math
 
 import numpy as np
@@ -29,6 +30,23 @@ def test_the_gradient_of_a_complex_product_is_conjugated(run):
     gradient = run(gradient_of(tf.reduce_prod))
     np.testing.assert_array_equal(gradient(tf.constant([1j, 2j, 3j])), [-6, -3, -2])
     np.testing.assert_array_equal(gradient(tf.constant([1j, 2, 3])), [6, -3j, -2j])
+
+
+@WAYS
+@pytest.mark.parametrize("exclusive", [False, True])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_second_derivatives_of_a_running_product_at_any_zeros(run, exclusive, reverse):
+    rows = np.array(list(itertools.product([0, 1], repeat=4))) * [2.0, 3.0, -5.0, 7.0]
+    weights, direction = np.array([1.0, 2.0, 4.0, 8.0]), np.array([1.0, 10.0, 100.0, 1000.0])
+    exact = np.zeros_like(rows)
+    for last in range(4):
+        factors = set(range(last, 4) if reverse else range(last + 1))
+        factors -= {last} if exclusive else set()
+        for i, j in itertools.permutations(factors, 2):
+            exact[:, i] += weights[last] * direction[j] * rows[:, list(factors - {i, j})].prod(1)
+    first = gradient_of(lambda x: tf.math.cumprod(x, 1, exclusive, reverse) * weights)
+    second = run(gradient_of(lambda x: first(x) * direction))
+    np.testing.assert_allclose(second(tf.constant(rows)), exact, rtol=1e-12, atol=1e-9)
 
 
 @WAYS

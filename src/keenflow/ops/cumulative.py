@@ -68,14 +68,19 @@ def _sum_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Te
 
 
 def _product_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
-    """Dividing an element out of the products fails at a zero. Only the first one matters."""
+    """Dividing an element out of the products fails at a zero, so those are multiplied again.
+
+    Only a run's first zero has a gradient. That of its second is zero, but has a derivative.
+    """
     x, axis = conj(forward.inputs[0]), forward.inputs[1]
     is_zero = equal(x, 0)
     zeros_so_far = Cumsum(cast(is_zero, dtypes.int32), axis, reverse=forward.attrs["reverse"])
-    is_first_zero = is_zero & equal(zeros_so_far, 1)
-    without_it = Cumprod(where(is_first_zero, 1, x), axis, **forward.attrs)
-    divided = _backward(forward, Cumsum, g * conj(forward.output)) / where(is_zero, 1, x)
-    return [where(is_first_zero, _backward(forward, Cumsum, g * without_it), divided), None]
+    gradient = _backward(forward, Cumsum, g * conj(forward.output)) / where(is_zero, 1, x)
+    for count in (1, 2):
+        is_chosen = is_zero & equal(zeros_so_far, count)
+        without_it = Cumprod(where(is_chosen, 1, x), axis, **forward.attrs)
+        gradient = where(is_chosen, _backward(forward, Cumsum, g * without_it), gradient)
+    return [gradient, None]
 
 
 def _logsumexp_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
