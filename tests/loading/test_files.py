@@ -120,6 +120,14 @@ def test_an_asset_is_in_the_folder(tmp_path, outside):
         tf.saved_model.load(write_model(tmp_path / "model", text_constant("y", ""), more=asset))
 
 
+def test_an_asset_that_was_not_fetched_is_found_at_load(tmp_path):
+    asset = 'asset_file_def { tensor_info { name: "y:0" } filename: "words.txt" }'
+    (write_model(tmp_path, text_constant("y", ""), more=asset) / "assets").mkdir()
+    (tmp_path / "assets/words.txt").write_bytes(POINTER)
+    with pytest.raises(tf.errors.DataLossError, match=r"words\.txt: it is a Git LFS pointer"):
+        tf.saved_model.load(tmp_path)
+
+
 @pytest.mark.parametrize("op", ["WriteFile", "PrintV2", "ReadFile", "MatchingFiles"])
 def test_a_graph_touches_no_file(outside, op):
     stream = attr("output_stream", f's: "file://{outside}"')

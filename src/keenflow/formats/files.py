@@ -10,10 +10,11 @@ from keenflow.core import errors
 
 # How much of a file's start `impostor` needs.
 HEAD_BYTES = 64
+LFS_POINTER = "a Git LFS pointer (`git lfs pull` fetches the real file)"
 
 # The place and the bytes by which a file of another format is known.
 _IMPOSTORS = (
-    (0, b"version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the real file)"),
+    (0, b"version https://git-lfs", LFS_POINTER),
     (0, b"\x89HDF\r\n\x1a\n", "an HDF5 file, such as a Keras .h5 file, which only Keras loads"),
     (0, b"PK\x03\x04", "a zip archive, such as a .keras file, which only Keras loads"),
     (4, b"TFL3", "a TensorFlow Lite model, which only LiteRT runs"),

@@ -58,9 +58,12 @@ def read_meta_graphs(folder: str) -> Sequence[Message]:
 def _what_it_is(path: str) -> str:
     if not os.path.isfile(path):
         return ""
+    return f". {path} is {_impostor_at(path) or 'a file, and a SavedModel is a folder'}"
+
+
+def _impostor_at(path: str) -> str | None:
     with open(path, "rb") as file:
-        what = files.impostor(file.read(files.HEAD_BYTES))
-    return f". {path} is {what or 'a file, and a SavedModel is a folder'}"
+        return files.impostor(file.read(files.HEAD_BYTES))
 
 
 class ModelFiles:
@@ -119,6 +122,9 @@ class ModelFiles:
         for _, path in pairs:
             if not (self.origin.is_trusted or is_within(path, self.folder)):
                 raise files.damaged(self.path, f"the asset {path} is outside the model's folder")
+            # Unlike any other, this damage would leave a vocabulary that can be read.
+            if os.path.isfile(path) and (what := _impostor_at(path)) == files.LFS_POINTER:
+                raise files.damaged(path, f"it is {what}")
         return pairs
 
 
