@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from keenflow.cli import check, run
+from keenflow.cli import check, model_commands, run
 
 app = typer.Typer(
     name="keenflow",
@@ -15,6 +15,8 @@ app = typer.Typer(
 )
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(check.check)
+app.command()(model_commands.inspect)
+app.command()(model_commands.predict)
 
 
 def main() -> None:

@@ -97,7 +97,7 @@ def load_graph(model: ModelFiles) -> LoadedObject:
     root.variables = importer.variables
     root.asset_paths = [Asset(path) for _, path in model.assets]
     signatures = {
-        name: _signature(graph, name, saved)
+        name: graph_signature(graph, name, saved)
         for name, saved in sorted(model.meta.signature_def.items())
         if not name.startswith("__saved_model_")
     }
@@ -107,7 +107,7 @@ def load_graph(model: ModelFiles) -> LoadedObject:
     return root
 
 
-def _signature(graph: Graph, name: str, saved: Message) -> PrunedFunction:
+def graph_signature(graph: Graph, name: str, saved: Message) -> PrunedFunction:
     inputs = {key: _described(saved.inputs[key], key) for key in sorted(saved.inputs)}
     outputs = {key: _described(saved.outputs[key], key) for key in sorted(saved.outputs)}
     specs = {key: spec for key, (spec, _) in inputs.items()}
