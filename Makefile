@@ -26,9 +26,10 @@ test: $(DEV_READY)
 record: $(PEERS_READY)
 	$(PEERS_BIN)/python -m tests.record
 
-# The tests that need keenflow and a peer in one process.
+# The tests that need keenflow and a peer in one process. TensorFlow's oneDNN kernels abort on
+# some empty tensors.
 interop: $(PEERS_READY)
-	$(PEERS_BIN)/pytest --noconftest -o addopts=--import-mode=importlib -o "pythonpath=. src" tests/interop
+	TF_ENABLE_ONEDNN_OPTS=0 $(PEERS_BIN)/pytest --noconftest -o addopts=--import-mode=importlib -o "pythonpath=. src" tests/interop
 
 # To print some rows only: make bench ARGS="--only mlp --engines keenflow,jax-jit"
 bench: $(DEMO_READY) $(PEERS_READY)

@@ -82,8 +82,9 @@ def check_ours_in_tensorflow(case, body_of, **options):
     for x in function.captured_inputs:
         is_handle = x.dtype is keenflow.resource
         inputs.append(by_handle[id(x)].handle if is_handle else tensorflow.constant(x.numpy()))
-    results = run_in_tensorflow([function.serialize()], inputs)
-    agree(case, function(*tensors, *function.captured_inputs), results, **options)
+    # Ours runs first, since TensorFlow lists files before it has run the ops that write them.
+    ours = function(*tensors, *function.captured_inputs)
+    agree(case, ours, run_in_tensorflow([function.serialize()], inputs), **options)
     return {node.op for node in function.function_def.node_def}
 
 

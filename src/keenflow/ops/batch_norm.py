@@ -219,7 +219,10 @@ def _declare(version: str, statistic: str, reserves: int) -> Op:
         if upstream[0] is None:
             return [None] * 5
         x, scale = forward.inputs[:2]
-        op, reserved = backward, forward.output[3:]
+        op, reserved = backward, list(forward.output[3:])
+        if not forward.attrs["is_training"]:
+            # In a function that TensorFlow runs, it does not always fill these outputs.
+            reserved[:2] = forward.inputs[3:]
         if x._dtype is scale._dtype is dtypes.float64:
             op, reserved = REGISTRY["FusedBatchNormGrad"], reserved[:2]
         elif version:
@@ -251,7 +254,7 @@ def _declare(version: str, statistic: str, reserves: int) -> Op:
         kernel=outputs(_normalize),
         shape=outputs(_forward_shapes),
         lower=outputs(_lower),
-        saves="x scale out",
+        saves="x scale mean variance out",
         gradient=gradient,
     )
 

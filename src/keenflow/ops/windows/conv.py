@@ -9,6 +9,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, indices, movement
 from keenflow.ops.windows.arguments import Layout, layout
+from keenflow.ops.windows.atrous import with_space_to_batch
 from keenflow.ops.windows.conv_ops import DEPTHWISE, PLANAR, VOLUMETRIC
 
 
@@ -157,9 +158,20 @@ def depthwise_conv2d(
     name: str | None = None,
 ) -> Tensor:
     """Filters each channel apart. `filter` is `[height, width, channels, outputs per channel]`."""
-    attrs = _attrs(layout(2, data_format), strides, padding, dilations)
-    y: Tensor = DEPTHWISE.op(input, filter, **attrs)
-    return y
+    form, x = layout(2, data_format), to_tensor(input)
+    w, attrs = to_tensor(filter, hint=x._dtype), _attrs(form, strides, padding, dilations)
+    rates = attrs["dilations"][form.first_spatial :][:2]
+    is_dilated = min(rates) > 0 and 1 < math.prod(rates) == math.prod(attrs["dilations"])
+    if not is_dilated or set(attrs["strides"]) != {1}:
+        y: Tensor = DEPTHWISE.op(x, w, **attrs)
+        return y
+
+    # Where TensorFlow runs a saved model, its gradient of this op ignores the dilations.
+    def undilated(parts: Tensor, spatial: int, padding: Any) -> Tensor:
+        return depthwise_conv2d(parts, w, 1, padding, data_format)
+
+    taps = _sizes(w) or batching.sizes_of(w)
+    return with_space_to_batch(x, rates, padding, undilated, taps, data_format=data_format)
 
 
 def separable_conv2d(
