@@ -1,4 +1,4 @@
-"""What compiled loops and branches promise besides their results: plans, limits and interruption."""
+"""What compiled loops and branches promise besides results: plans, limits and interruption."""
 
 import os
 import signal

@@ -287,7 +287,7 @@ class _Stager(FlowBuilder):
         if node.op.effects or [value.dtype for value in node.outputs] != [dtypes.variant]:
             return
         count = len(self.checks)
-        (made,) = self._lowered(node, inputs) or [None]
+        made = next(iter(self._lowered(node, inputs) or ()), None)
         # The kernel has made these checks.
         del self.checks[count:]
         if isinstance(made, Listed) and made.is_new:
