@@ -195,6 +195,23 @@ def test_a_list_that_was_never_written_has_no_shape():
         first(X, tf.constant(0))
 
 
+def test_a_list_keeps_to_its_limit():
+    @compiled
+    def fill(n):
+        held = tf.raw_ops.EmptyTensorList(
+            element_shape=-1, max_num_elements=3, element_dtype=n.dtype
+        )
+        for i in tf.range(n):
+            held = tf.raw_ops.TensorListPushBack(input_handle=held, tensor=i)
+        return tf.raw_ops.TensorListLength(input_handle=held)
+
+    with watching() as seen:
+        assert fill(tf.constant(3)) == 3
+    assert seen.numpy_ops == []
+    with pytest.raises(tf.errors.InvalidArgumentError, match="at most 3"):
+        fill(tf.constant(4))
+
+
 def test_loops_on_both_sides_of_a_kernel_share_their_empty_list():
     def twice(x):
         return tf.map_fn(tf.square, tf.sort(tf.map_fn(tf.negative, x), 0))

@@ -36,6 +36,11 @@ CALLS = {
     "range": lambda x, i, v: tf.gather(tf.range(7), i) + tf.gather(tf.range(7), i[0]),
     "scalar": lambda x, i, v: tf.gather(x, i[0], axis=1),
     "paired": lambda x, i, v: tf.gather(x[:2], tf.reshape(i, [2, 3]), batch_dims=1),
+    "paired deeper": lambda x, i, v: tf.gather(
+        tf.transpose(x[:3], [0, 2, 1]), tf.reshape(i, [3, 2]), axis=2, batch_dims=1
+    ),
+    "ignored": lambda x, i, v: tf.gather_nd(x, pairs(i), bad_indices_policy="IGNORE"),
+    "dropped": lambda x, i, v: tf.scatter_nd(i[:, None], x[:6], [7, *x.shape[1:]], "IGNORE"),
     "old": lambda x, i, v: tf.raw_ops.Gather(params=x, indices=i),
     "subscript": lambda x, i, v: x[i[0], None, i[1] - 7],
     "points": lambda x, i, v: tf.gather_nd(x, pairs(i)),

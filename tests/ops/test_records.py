@@ -32,7 +32,7 @@ TAKE_SIZES = {"BroadcastGradientArgs", "Fill", "Range", "OneHot", "InvertPermuta
 TAKE_SIZES |= {"Reshape", "ExpandDims", "Transpose", "BroadcastTo", "Tile", "ConcatV2"}
 TAKE_SIZES |= {"Split", "SplitV", "Slice", "StridedSlice", "StridedSliceGrad"}
 TAKE_SIZES |= {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin"}
-TAKE_SIZES |= {"MaxPoolV2"}
+TAKE_SIZES |= {"MaxPoolV2", "GatherV2", "SparseReduceSum"}
 # These leave a zero divisor to NumPy, even when there is nothing to divide.
 CHECK_DIVISORS = {"FloorDiv", "FloorMod"}
 

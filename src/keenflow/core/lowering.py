@@ -204,8 +204,8 @@ class Builder(Protocol):
 
     # Lists
 
-    def new_list(self, dtype: DType, shape: Shape, length: Term | None) -> Items:
-        """Elements that read as zeros until they are written, or none at all."""
+    def new_list(self, dtype: DType, shape: Shape, length: Term | None, limit: Size = -1) -> Items:
+        """Elements that read as zeros until they are written, or none and at most `limit`."""
 
     def list_of(self, x: Term, shape: Shape) -> Items: ...
 

@@ -21,9 +21,7 @@ def _of_rank(rank: int, x: Term) -> Term:
 
 
 def empty(m: Builder, shape: Term, limit: Term, element_dtype: DType) -> Term:
-    if m.ints(_of_rank(0, limit))[0] >= 0:
-        raise NotLowered
-    return m.new_list(element_dtype, _shape(m, shape), None)
+    return m.new_list(element_dtype, _shape(m, shape), None, m.ints(_of_rank(0, limit))[0])
 
 
 def reserve(m: Builder, shape: Term, count: Term, element_dtype: DType) -> Term:

@@ -42,7 +42,6 @@ __all__ = [
 ]
 
 POLICY = {"bad_indices_policy": ""}
-_IGNORES = {"": False, "DEFAULT": False, "ERROR": False, "IGNORE": True}
 _COORDINATE_DTYPES = places.INDEX_DTYPES | {dtypes.uint16}
 
 
@@ -68,8 +67,8 @@ def check_updates(whole: Shape, chosen: Shape, updates: Shape) -> None:
 
 def _rows(whole: tuple[int, ...], chosen: Array, policy: str) -> tuple[Array, Array | None]:
     """The row number of each good coordinate, and a mask of those if the policy let some pass."""
-    if policy not in _IGNORES:
-        raise invalid(f"bad_indices_policy must be one of {list(_IGNORES)}, not {policy!r}")
+    if policy not in places.IGNORES:
+        raise invalid(f"bad_indices_policy must be one of {list(places.IGNORES)}, not {policy!r}")
     points = places.as_matrix(chosen, chosen.ndim - 1)
     rows, good = np.zeros(len(points), np.intp), None
     for axis, column in enumerate(points.T):
@@ -84,7 +83,7 @@ def _rows(whole: tuple[int, ...], chosen: Array, policy: str) -> tuple[Array, Ar
             rows = column
     if good is None:
         return rows, None
-    if _IGNORES[policy]:
+    if places.IGNORES[policy]:
         return rows[good], good
     worst = good.argmin()
     place = show(np.unravel_index(worst, chosen.shape[:-1])) if chosen.ndim > 1 else ""
@@ -141,7 +140,7 @@ def gather_points(params: Array, chosen: Array, bad_indices_policy: str = "") ->
 def scattered_back(upstream: Tensor, chosen: Tensor, sizes: Any, **policy: str) -> Any:
     """The gradient of picking slices at `chosen` from a tensor of shape `sizes`."""
     sizes = indices.as_tensor(sizes)
-    may_be_bad = _IGNORES.get(policy.get("bad_indices_policy", ""))
+    may_be_bad = places.IGNORES.get(policy.get("bad_indices_policy", ""))
     if chosen._shape is not None and chosen._shape[1:] == (1,) and not may_be_bad:
         return IndexedSlices(upstream, chosen[:, 0], cast(sizes, chosen._dtype))
     if chosen._dtype not in dtypes.INDICES:

@@ -36,21 +36,17 @@ def gather(m: Builder, x: Term, chosen: Term, axis: int, batch: int) -> Term:
     chosen = checked(m, chosen, x.shape[axis])
     if not batch:
         return m.gather(x, axis, chosen)
-    if batch != axis:
-        raise NotLowered
-    rows = m.cast(chosen, dtypes.int64)
-    for paired in range(batch):
-        rows += m.iota(chosen.shape, paired, dtypes.int64) * math.prod(
-            x.shape[paired + 1 : axis + 1]
-        )
-    return m.gather(_merged(m, x, axis + 1), 0, rows)
+    leading, picks = x.shape[:axis], chosen.shape[batch:]
+    rows = m.reshape(chosen, (*leading[:batch], *[1] * (axis - batch), *picks))
+    firsts = m.iota([math.prod(leading)], 0, dtypes.int64) * x.shape[axis]
+    firsts = m.reshape(firsts, (*leading, *[1] * len(picks)))
+    return m.gather(_merged(m, x, axis + 1), 0, firsts + m.cast(rows, dtypes.int64))
 
 
 def scatter(m: Builder, combine: places.Combiner, x: Term, rows: Term, updates: Term) -> Term:
-    """`rows` have been checked."""
-    if combine not in _COMBINERS or (combine is not None and x.dtype.is_bool):
-        raise NotLowered
-    return m.scatter(_COMBINERS[combine], x, rows, -updates if combine is np.subtract else updates)
+    """A row that is out of range is skipped."""
+    combiner = "max" if combine is np.add and x.dtype.is_bool else _COMBINERS[combine]
+    return m.scatter(combiner, x, rows, -updates if combine is np.subtract else updates)
 
 
 def _merged(m: Builder, x: Term, leading: int) -> Term:
@@ -58,26 +54,39 @@ def _merged(m: Builder, x: Term, leading: int) -> Term:
 
 
 def _row_numbers(m: Builder, sizes: Sequence[Size], chosen: Term, policy: str) -> Term:
-    """Where the coordinates along the last axis of `chosen` lie, once their axes are merged."""
-    if policy not in ("", "DEFAULT", "ERROR") or not chosen.shape or 0 in chosen.shape:
+    """Where the coordinates along the last axis of `chosen` lie, once their axes are merged.
+
+    A bad one that the policy lets pass lies at -1.
+    """
+    if policy not in places.IGNORES or not chosen.shape:
         raise NotLowered
     *outer, depth = chosen.shape
-    rows = m.literal(0, dtypes.int64)
+    rows = m.broadcast(m.literal(0, dtypes.int64), outer)
+    good = m.literal(True, dtypes.bool)
     for axis in range(depth):
         column = m.slice(chosen, [*[0] * len(outer), axis], [*outer, 1], [1] * len(chosen.shape))
-        column = checked(m, m.reshape(column, outer), sizes[axis])
-        rows = rows * sizes[axis] + m.cast(column, dtypes.int64)
+        column = m.cast(m.reshape(column, outer), dtypes.int64)
+        rows, good = rows * sizes[axis] + column, good & (column >= 0) & (column < sizes[axis])
+    if places.IGNORES[policy]:
+        return m.select(good, rows, -1)
+    m.check(good)
     return rows
 
 
 def gather_points(m: Builder, x: Term, chosen: Term, bad_indices_policy: str = "") -> Term:
     rows = _row_numbers(m, x.shape, chosen, bad_indices_policy)
-    return m.gather(_merged(m, x, int(chosen.shape[-1])), 0, rows)
+    table = _merged(m, x, int(chosen.shape[-1]))
+    picked = m.gather(table, 0, rows)
+    if not places.IGNORES[bad_indices_policy]:
+        return picked
+    return m.select(m.reshape(rows >= 0, (*rows.shape, *[1] * len(table.shape[1:]))), picked, 0)
 
 
 def scatter_points(
     m: Builder, combine: places.Combiner, x: Term, chosen: Term, updates: Term, policy: str
 ) -> Term:
+    if 0 in chosen.shape and 0 in updates.shape:
+        return x
     rows = _row_numbers(m, x.shape, chosen, policy)
     merged = _merged(m, x, int(chosen.shape[-1]))
     return m.reshape(scatter(m, combine, merged, rows, updates), x.shape)

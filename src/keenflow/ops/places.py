@@ -16,6 +16,8 @@ from keenflow.ops import indices
 Combiner = Callable[..., Any] | None
 
 INDEX_DTYPES = dtypes.INDICES | {dtypes.int16}
+# For each `bad_indices_policy`, whether a bad index is let pass.
+IGNORES = {"": False, "DEFAULT": False, "ERROR": False, "IGNORE": True}
 
 # Below these, moving whole rows costs more than it saves over NumPy's scatter of single elements.
 _WIDE_ROW = 16

@@ -207,7 +207,7 @@ def _row_update(name: str, combine: places.Combiner, kinds: frozenset[DType]) ->
         types={"dtype": kinds, "Tindices": dtypes.INDICES},
         kernel=kernel,
         shape=shape,
-        lower=lower,
+        lower=None if combine is np.divide else lower,
         **_WRITES,
     )
 

@@ -33,6 +33,7 @@ class Form(NamedTuple):
     """What is fixed about a list. `item` is a shape or a form, or None until a write shows it.
 
     If `tidy`, the rows beyond the length are zeros. If `pinned`, a loop has set the capacity.
+    A length beyond `limit` is an error, unless that is negative.
     """
 
     dtype: DType
@@ -41,6 +42,7 @@ class Form(NamedTuple):
     item: Any = None
     tidy: bool = True
     pinned: bool = False
+    limit: Size = -1
 
     def parts(self) -> list[tuple[DType, tuple[Size, ...]]]:
         """The dtype and the shape of each of the list's arrays."""
@@ -60,7 +62,7 @@ def is_too_large(dtype: DType, shape: Sequence[Size]) -> bool:
 
 def joined(m: "FlowBuilder", a: Form, b: Form) -> Form:
     """A form that holds the lists of both."""
-    if a.dtype is not b.dtype:
+    if a.dtype is not b.dtype or a.limit != b.limit:
         raise NotLowered
     item = b.item if a.item is None else a.item
     if isinstance(a.item, Form) and isinstance(b.item, Form):
@@ -69,14 +71,18 @@ def joined(m: "FlowBuilder", a: Form, b: Form) -> Form:
         raise NotLowered
     declared = shapes.generalize(a.declared, b.declared)
     capacity = m.room.larger(a.capacity, b.capacity)
-    return Form(a.dtype, declared, capacity, item, a.tidy and b.tidy, a.pinned or b.pinned)
+    return Form(a.dtype, declared, capacity, item, a.tidy and b.tidy, a.pinned or b.pinned, a.limit)
 
 
-def new_list(m: "FlowBuilder", dtype: DType, shape: Shape, length: Term | None) -> "Listed":
+def new_list(
+    m: "FlowBuilder", dtype: DType, shape: Shape, length: Term | None, limit: Size = -1
+) -> "Listed":
     if dtype not in NATIVE_DTYPES and dtype is not dtypes.variant:
         raise NotLowered
     item = shape if shapes.is_known(shape) and dtype is not dtypes.variant else None
-    empty = Listed(Form(dtype, shape, 0, tidy=length is not None), [m.splat(0, dtypes.int32)] * 2)
+    empty = Listed(
+        Form(dtype, shape, 0, tidy=length is not None, limit=limit), [m.splat(0, dtypes.int32)] * 2
+    )
     empty = empty.conformed(empty.form._replace(item=item))
     return empty if length is None else empty.resized(length)
 
@@ -135,6 +141,8 @@ class Listed(Term):
     def _with_room_for(self, length: Term, most: Size | None = None) -> "Listed":
         """`most` is a capacity that is sure to do."""
         m, form = self.builder, self.form
+        if form.limit >= 0:
+            m.check(length <= form.limit)
         needed = most if (exact := known(length)) is None else exact
         if not form.pinned:
             if needed is not None:
@@ -254,14 +262,14 @@ class Listed(Term):
         return m.slice(rows, [0] * rank, (count, *rows.shape[1:]), [1] * rank)
 
     def zeros_like(self) -> "Listed":
-        form = self.form._replace(tidy=True, pinned=False)
+        form = self.form._replace(tidy=True, pinned=False, limit=-1)
         scalars = [self.length, self.builder.splat(0, dtypes.int32)]
         return Listed(form._replace(item=None), scalars).conformed(form)
 
     def __add__(self, other: Term) -> "Listed":
         m = self.builder
         a, b = self._tidied(), m.items(other)._tidied()
-        form = joined(m, a.form, b.form)
+        form = joined(m, a.form._replace(limit=-1), b.form._replace(limit=-1))
         a, b = (b, a) if b.addends is None else (a, b)
         length = a.length if a.length is b.length else m.maximum(a.length, b.length)
         scalars, rows = [length, m.maximum(a.mark, b.mark)], a.conformed(form).rows
