@@ -10,6 +10,7 @@ from keenflow.formats.reading import handles
 from keenflow.formats.reading.sites import Site, VariableReference, as_tensor, run
 from keenflow.ops import resource
 from keenflow.ops.variable import Variable
+from keenflow.ops.variable_creators import using_creators
 
 _UPDATES = {
     "Assign": "AssignVariableOp",
@@ -29,10 +30,12 @@ def variable_at(site: Site) -> Variable:
     dtype, shape = site.attr("dtype", "type"), site.attr("shape", "shape")
     # The oldest op writes an unknown shape as that of a scalar.
     shape = None if site.node.op == "Variable" and not shape else shape
-    variable: Variable = resources.once(
-        ("variable", *site.resource_key()),
-        lambda: unset_variable(dtype, shape, name=name, trainable=name in resources.trainable),
-    )
+    # The graph's own ops give it its value, and would reach only one of a strategy's copies.
+    with using_creators(()):
+        variable: Variable = resources.once(
+            ("variable", *site.resource_key()),
+            lambda: unset_variable(dtype, shape, name=name, trainable=name in resources.trainable),
+        )
     resources.by_node[name] = variable
     return variable._accessed()
 

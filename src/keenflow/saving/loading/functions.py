@@ -10,6 +10,7 @@ from keenflow.core.state import switch_context
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.core.type_spec import TypeSpec
+from keenflow.function import roles
 from keenflow.function.compiling import Compiler
 from keenflow.function.concrete import GUARDS_KEPT, ConcreteFunction, refuse_specs
 from keenflow.function.locks import new_lock
@@ -168,19 +169,39 @@ class LoadedFunction(ConcreteFunction):
         self._variables = variables
         self._compiler = Compiler(jit_compile)
         self._lock = new_lock()
+        self._replica_traces: dict[tuple[Any, int], ConcreteFunction] = {}
 
     def __getattr__(self, name: str) -> Any:
         if name not in _TRACED:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        with self._lock, switch_context(None):
+        with self._lock:
             if name not in vars(self):
-                signature = self._signature
-                described = signature.saved, self._call_type, self._leaves
-                traced = ConcreteFunction(
-                    self._run_body, signature, *described, self._compiler, lambda: None
-                )
+                traced = self._trace_as(None)
                 vars(self).update({key: vars(traced)[key] for key in _TRACED})
         return vars(self)[name]
+
+    def _trace_as(self, role: Any) -> ConcreteFunction:
+        signature, previous = self._signature, roles.thread.role
+        described = signature.saved, self._call_type, self._leaves
+        try:
+            roles.thread.role = role
+            with switch_context(None):
+                return ConcreteFunction(
+                    self._run_body, signature, *described, self._compiler, lambda: None
+                )
+        finally:
+            roles.thread.role = previous
+
+    def _call(self, leaves: Sequence[Any]) -> Any:
+        """A trace captures one copy of a strategy's variable, so later replicas need their own."""
+        role = roles.thread.role
+        if role is None or not role.place:
+            return super()._call(leaves)
+        key = role.extended, role.place
+        with self._lock:
+            if key not in self._replica_traces:
+                self._replica_traces[key] = self._trace_as(role)
+        return self._replica_traces[key]._call(leaves)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
