@@ -183,3 +183,10 @@ def test_sparse_batches_are_divided_among_replicas():
 def test_ranks_share_the_batches_and_take_as_many_steps():
     status, output = launch(2, "-m", "tests.data.ranks")
     assert (status, output.count("passed")) == (0, 2), output
+
+
+@pytest.mark.parametrize("autograph", [False, True])
+def test_a_python_loop_over_a_dataset_in_a_trace_is_an_error_and_not_endless(autograph):
+    dataset = Dataset.range(3)
+    with pytest.raises(ValueError, match="needs autograph"):
+        tf.function(lambda: [x + 1 for x in dataset], autograph=autograph)()

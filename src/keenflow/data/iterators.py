@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from keenflow.core import dtypes, errors
 from keenflow.core.attributes import REQUIRED
@@ -21,6 +22,8 @@ from keenflow.function.control.conditionals import cond
 from keenflow.ops import optionals
 
 _END = "End of sequence"
+# A trace cannot see a dataset's end, so a Python loop over one would go on until memory ran out.
+_MOST_TRACED_STEPS = 1000
 
 
 class _Cursor:
@@ -91,11 +94,23 @@ class Stepper(Handle):
     def _pack(self) -> Callable[[Row], Any]:
         return elements.packer(self._element_spec)
 
+    @functools.cached_property
+    def _traced_steps(self) -> WeakKeyDictionary[Any, int]:
+        return WeakKeyDictionary()
+
     def __iter__(self) -> Any:
         return self
 
     def __next__(self) -> Any:
-        if local.state.context is not None:
+        if (trace := local.state.context) is not None:
+            steps = self._traced_steps[trace] = self._traced_steps.get(trace, 0) + 1
+            if steps > _MOST_TRACED_STEPS:
+                raise ValueError(
+                    f"A trace has taken {_MOST_TRACED_STEPS} elements from one iterator. In a "
+                    "tf.function, `for x in dataset` needs autograph, which is off, lacks the "
+                    "source, or does not convert this form, such as a comprehension. To take more "
+                    "elements on purpose, call the iterator's get_next()."
+                )
             return self.get_next()
         row = self._advance()
         if row is None:
