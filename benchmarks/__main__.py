@@ -6,14 +6,13 @@ from contextlib import ExitStack
 
 from benchmarks import footprint, speed, tables
 from benchmarks.agreement import DisagreementError
-from benchmarks.convnets import rows as convnets
 from benchmarks.distributed import report as distributed_report
 from benchmarks.distributed.rows import ROWS as DISTRIBUTED_ROWS
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
 from benchmarks.models import report as models_report
 from benchmarks.models import rows as models
+from benchmarks.networks import rows as networks
 from benchmarks.process import EngineError, EngineProcess
-from benchmarks.recurrent import rows as recurrent
 from benchmarks.rows import LARGE_OP_ROWS, ROWS
 
 ROW_KEYS = [
@@ -21,8 +20,7 @@ ROW_KEYS = [
     "startup",
     "memory",
     models.KEY,
-    *convnets.KEYS,
-    *recurrent.KEYS,
+    *networks.KEYS,
     *DISTRIBUTED_ROWS,
 ]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
@@ -72,9 +70,7 @@ def measure_rows(rows, engines, rounds):
                 processes.append(process)
         for row in rows:
             if runners := [process for process in processes if process.engine.runs(row)]:
-                result = speed.measure_row(row, runners, rounds)
-                results.append(result)
-                show_progress(result)
+                results.append(show_progress(speed.measure_row(row, runners, rounds)))
     return results, versions
 
 
@@ -84,6 +80,7 @@ def show_progress(result):
         for engine, timing in result.timings.items()
     )
     print(f"{result.row.key}: {times}; differ by {result.largest_difference:.0e}", file=sys.stderr)
+    return result
 
 
 def main():
@@ -103,10 +100,8 @@ def main():
         startups = footprint.measure_startup([e for e in engines if e in (KEENFLOW, TENSORFLOW)])
     if "memory" in arguments.only and KEENFLOW in engines:
         growth = footprint.measure_memory_growth()
-    keys = [key for key in convnets.KEYS if key in arguments.only and KEENFLOW in engines]
-    networks = [convnets.measure(key, engines, arguments.rounds) for key in keys]
-    keys = [key for key in recurrent.KEYS if key in arguments.only and KEENFLOW in engines]
-    loops = [recurrent.measure(key, engines, arguments.rounds) for key in keys]
+    keys = [key for key in networks.KEYS if key in arguments.only and KEENFLOW in engines]
+    steps = [show_progress(networks.measure(key, engines, arguments.rounds)) for key in keys]
     # These have their own peers, whichever others are chosen.
     keys = [key for key in DISTRIBUTED_ROWS if key in arguments.only and KEENFLOW in engines]
     outcomes = [DISTRIBUTED_ROWS[key](key, arguments.rounds) for key in keys]
@@ -118,9 +113,8 @@ def main():
         "First call / first three calls": tables.first_calls(results),
         "Against the fastest peer that ran": tables.targets(results),
         "Eager ops on a million elements": tables.targets(large) or tables.times_per_call(large),
-        "Convolutional networks": convnets.table(networks),
+        "Whole networks": networks.table(steps),
         "Real models": real_models,
-        "Recurrent networks": convnets.table(loops),
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
         "Distributed": distributed_report.table(outcomes),
@@ -134,12 +128,9 @@ def main():
     if len(outcomes) == len(DISTRIBUTED_ROWS):
         distributed_report.write(ROOT / "docs" / "distributed.md", outcomes)
         print("\nWrote the figures of docs/distributed.md")
-    if len(networks) == len(convnets.KEYS) and arguments.engines == ENGINE_NAMES:
-        convnets.write(ROOT / "docs" / "convnets.md", networks)
-        print("\nWrote docs/convnets.md")
-    if len(loops) == len(recurrent.KEYS) and arguments.engines == ENGINE_NAMES:
-        recurrent.write(ROOT / "docs" / "recurrent.md", loops)
-        print("\nWrote docs/recurrent.md")
+    if len(steps) == len(networks.KEYS) and arguments.engines == ENGINE_NAMES:
+        networks.write(ROOT / "docs" / "networks.md", steps)
+        print("\nWrote docs/networks.md")
     if full_run:
         page.write(
             ROOT / "docs", results, large, startups, growth, real_models, versions, arguments.rounds

@@ -1,4 +1,4 @@
-"""Measures the machine's peak float32 rate: independent multiply-adds on every core at once."""
+"""Measures the machine's peak rates, on every core at once."""
 
 import ctypes
 import functools
@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as llvm
+import numpy as np
 
 _CHAINS = 12
 _TURNS = 5_000_000
@@ -39,7 +40,7 @@ def _program(lanes):
 
 @functools.cache
 def flops():
-    """Floating-point operations per second, in the best of some tries."""
+    """Operations per second, in independent float32 multiply-adds, in the best of some tries."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features, cores = llvm.get_host_cpu_features(), len(os.sched_getaffinity(0))
@@ -58,3 +59,16 @@ def flops():
             list(pool.map(lambda _: spin(ctypes.create_string_buffer(64), _TURNS), range(cores)))
             seconds.append(time.perf_counter() - start)
     return 2 * lanes * _CHAINS * _TURNS * cores / min(seconds)
+
+
+@functools.cache
+def bandwidth(size):
+    """Bytes per second in reading one array of that size again and again, at best."""
+    cores = len(os.sched_getaffinity(0))
+    parts, seconds = np.array_split(np.ones(size // 4, np.int32), cores), []
+    with ThreadPoolExecutor(cores) as pool:
+        for _ in range(_TRIES):
+            start = time.perf_counter()
+            list(pool.map(lambda part: [part.max() for _ in range(_TRIES)], parts))
+            seconds.append(time.perf_counter() - start)
+    return size * _TRIES / min(seconds)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.case import Case
-from benchmarks.convnets.workloads import SavedNetwork
+from benchmarks.networks.workloads import SavedNetwork
 from benchmarks.workloads import SGD_RATE
 
 

@@ -23,6 +23,12 @@ def test_random_windows_and_their_gradients(case, seed):
         np.testing.assert_array_equal(result, wanted, strict=True)
 
 
+def test_a_single_window_that_stops_short_of_the_end():
+    function = cases.with_gradients(lambda x: tf.nn.max_pool1d(x, 2, 4, "VALID"))
+    y, gradient = results(function, np.float32([1, 3, 9, 8, 7]).reshape(1, 5, 1))
+    assert (y.ravel().tolist(), gradient.ravel().tolist()) == ([3], [0, -2, 0, 0, 0])
+
+
 def test_padding_that_depends_on_an_unknown_size_is_refused():
     with pytest.raises(tf.errors.UnimplementedError, match=r"MaxPool.*padding depends"):
         stablehlo(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), tf.TensorSpec([2, None, None, 3]))

@@ -93,8 +93,9 @@ def _windowed(
         values = integers([1, *(getattr(axis, field) for axis in windows), 1])
         return f"array<i64: {values[1:-1]}>"
 
-    # Windows that stop short of the end need no negative padding.
-    pairs = [(0, 0), *((a, max(b, 0)) for a, b in _padding(operands[0], windows)), (0, 0)]
+    # Windows that stop less than a stride short of the end need no negative padding.
+    exact = zip(_padding(operands[0], windows), windows, strict=True)
+    pairs = [(0, 0), *((a, 0 if -axis.stride < b < 0 else b) for (a, b), axis in exact), (0, 0)]
     spread = f"base_dilations = {array('spread')}, " if name == "reduce_window" else ""
     listed = ", ".join(f"{{{place}}}" for place in range(len(operands)))
     template = (

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.convnets.export NAME FOLDER` saves a Keras application with random weights.
+"""`python -m benchmarks.networks.export NAME FOLDER` saves a Keras application with random weights.
 
 It prints the floating-point operations of the model's direct products for one image.
 """

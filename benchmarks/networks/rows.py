@@ -1,4 +1,4 @@
-"""Measures the convolutional networks, and lays the results out."""
+"""Measures the whole networks, and lays the results out."""
 
 import subprocess
 import sys
@@ -8,14 +8,38 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import machine, peak, speed, tables
-from benchmarks.convnets.workloads import Convnet, SavedNetwork
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, Engine
+from benchmarks.networks.workloads import (
+    Convnet,
+    Lstm,
+    NormalizedRows,
+    SavedNetwork,
+    TransformerBlock,
+)
 from benchmarks.process import EngineProcess
 from benchmarks.rows import Row
 
 TEMPLATE = Path(__file__).with_name("template.md")
-STEPS = {"convnet-28": Convnet(32, 28, 1), "convnet-48": Convnet(16, 48, 3)}
-MODELS = {"convnet-resnet": "ResNet50", "convnet-mobilenet": "MobileNetV2"}
+# For each row: the module of its programs, its title, its work and its target.
+STEPS = {
+    "network-lstm": ("recurrent", "LSTM step, 100 turns of 16×64", Lstm(100, 16, 64), 2),
+    "network-lstm-odd": ("recurrent", "LSTM step, 70 turns of 10×50", Lstm(70, 10, 50), 2),
+    "network-convnet-28": ("convnets", "convnet step, 32×28×28×1", Convnet(32, 28, 1), 1.3),
+    "network-convnet-48": ("convnets", "convnet step, 16×48×48×3", Convnet(16, 48, 3), 1.3),
+    "network-transformer": (
+        "attention",
+        "transformer step, 8×128×128, 4 heads",
+        TransformerBlock(8, 128, 128, 4),
+        1.3,
+    ),
+    "network-norm": (
+        "attention",
+        "layer norm, GELU and sum, 4096×1024",
+        NormalizedRows(4096, 1024),
+        1.5,
+    ),
+}
+MODELS = {"network-resnet": "ResNet50", "network-mobilenet": "MobileNetV2"}
 KEYS = [*STEPS, *MODELS]
 
 _BY_NAME = {engine.name: engine for engine in ENGINES}
@@ -28,12 +52,12 @@ def measure(key, chosen, rounds):
     """One row, in new processes. OpenVINO runs whichever other engines are `chosen`."""
     with ExitStack() as stack:
         if key in STEPS:
-            step, engines = STEPS[key], _TRAINERS
-            title = f"convnet step, {step.batch}×{step.size}×{step.size}×{step.channels}"
-            row = Row(key, title, step, 1.3, compiled=True)
+            (programs, *described), engines = STEPS[key], _TRAINERS
+            row = Row(key, *described, compiled=True)
         else:
-            folder, engines = stack.enter_context(tempfile.TemporaryDirectory()), _LOADERS
-            command = [sys.executable, "-m", "benchmarks.convnets.export", MODELS[key], folder]
+            programs, engines = "convnets", _LOADERS
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            command = [sys.executable, "-m", "benchmarks.networks.export", MODELS[key], folder]
             exported = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True)
             network = SavedNetwork(folder, int(exported.stdout.split()[-1]))
             row = Row(key, f"{MODELS[key]}, batch 1", network, 0.9, compiled=True)
@@ -41,8 +65,14 @@ def measure(key, chosen, rounds):
         for engine in engines:
             if engine in chosen or engine is _OPENVINO:
                 processes.append(stack.enter_context(EngineProcess(engine)))
-                processes[-1].request("load", replace(engine, programs="convnets"))
+                processes[-1].request("load", replace(engine, programs=programs))
         return speed.measure_row(row, processes, rounds)
+
+
+def _least_seconds(workload):
+    if isinstance(workload, NormalizedRows):
+        return workload.bytes_read / peak.bandwidth(workload.bytes_read)
+    return workload.flops / peak.flops()
 
 
 def table(results):
@@ -53,7 +83,7 @@ def table(results):
         if engine not in result.timings:
             return ""
         seconds = result.timings[engine].per_call
-        share = result.row.workload.flops / seconds / peak.flops()
+        share = _least_seconds(result.row.workload) / seconds
         return f"{tables.duration(seconds)} ({share:.0%})"
 
     lines = [[result.row.title, *(cell(result, x) for x in engines)] for result in results]

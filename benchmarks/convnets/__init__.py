@@ -1,1 +1,0 @@
-"""Convolutional networks: a training step, and two models loaded from SavedModels."""

@@ -1,0 +1,1 @@
+"""The whole networks of the benchmarks."""

@@ -1,1 +1,0 @@
-"""The recurrent network of the benchmarks."""
