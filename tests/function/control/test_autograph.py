@@ -1,15 +1,19 @@
 """Converted code must do what Python does, on numbers and on tensors alike."""
 
 import contextlib
+import functools
+import gc
 import subprocess
 import sys
 import textwrap
+import time
 import traceback
 
 import pytest
 
 import keenflow as tf
 from keenflow.function.autograph.iteration import Turns
+from tests.threads import together
 
 counter = 0
 
@@ -454,3 +458,23 @@ def test_sparse_values_are_loop_variables():
 
     slices = tf.IndexedSlices(tf.ones([1, 2]), tf.constant([4]))
     assert doubled(slices, tf.constant(3)).values.numpy().tolist() == [[8, 8]]
+
+
+def test_threads_may_convert_while_the_collector_lets_others_run():
+    def deeper(depth):
+        if depth:
+            return deeper(depth - 1)
+        return tf.autograph.to_code(returns_from_nested_loops)
+
+    def let_others_run(phase, info):
+        time.sleep(1e-4)
+
+    expected, thresholds = deeper(0), gc.get_threshold()
+    gc.callbacks.append(let_others_run)
+    gc.set_threshold(50, 1000, 1000)
+    try:
+        found = together(*[functools.partial(deeper, depth) for depth in range(4)])
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(let_others_run)
+    assert found == [expected] * 4

@@ -11,8 +11,11 @@ from collections.abc import Mapping, Sequence
 from types import CodeType
 from typing import Any
 
+from keenflow.function.locks import new_lock
+
 # These instructions are not placed within the body of their lambda.
 _FRAMING = ("RESUME", "RETURN", "COPY_FREE_VARS", "MAKE_CELL")
+_parsing = new_lock()
 
 
 class Source:
@@ -51,7 +54,7 @@ class Source:
 
     def _definition(self) -> ast.FunctionDef | None:
         try:
-            tree = ast.parse(self._own_lines())
+            tree = _parse(self._own_lines())
             return self._find(tree)
         except SyntaxError:
             return copy.deepcopy(self._find(_parse_file("".join(self._lines))))
@@ -109,13 +112,19 @@ def _covers(node: ast.expr, spans: Sequence[Any]) -> bool:
     return all(start <= first and last <= end for first, last in spans)
 
 
-_parse_file = functools.lru_cache(maxsize=4)(ast.parse)
+def _parse(text: str) -> ast.Module:
+    # CPython 3.11 counts the depth of the tree being built in one variable for all threads.
+    with _parsing:
+        return ast.parse(text)
+
+
+_parse_file = functools.lru_cache(maxsize=4)(_parse)
 
 
 @functools.lru_cache(maxsize=16)
 def _lambdas(text: str) -> dict[int, list[ast.Lambda]]:
     found: dict[int, list[ast.Lambda]] = {}
-    for node in ast.walk(ast.parse(text)):
+    for node in ast.walk(_parse(text)):
         if isinstance(node, ast.Lambda):
             found.setdefault(node.lineno, []).append(node)
     return found
