@@ -3,6 +3,7 @@
 import numpy as np
 
 from benchmarks.case import Case
+from benchmarks.engines import tf_api
 from benchmarks.networks.workloads import SavedNetwork
 from benchmarks.workloads import SGD_RATE
 
@@ -31,26 +32,20 @@ def _in_openvino(openvino, folder, image):
 
 
 def _in_tf(tf, workload, compiler):
-    variables = [tf.Variable(array) for array in workload.parameters()]
-    inputs = [tf.constant(array) for array in workload.inputs()]
+    def loss_of(tf, variables, x, labels):
+        for w, b in (variables[:2], variables[2:4]):
+            x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, w, 1, "SAME"), b))
+            x = tf.nn.max_pool2d(x, 2, 2, "VALID")
+        logits = tf.reshape(x, [workload.batch, -1]) @ variables[4] + variables[5]
+        return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
 
-    def step(x, labels):
-        with tf.GradientTape() as tape:
-            for w, b in (variables[:2], variables[2:4]):
-                x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, w, 1, "SAME"), b))
-                x = tf.nn.max_pool2d(x, 2, 2, "VALID")
-            logits = tf.reshape(x, [workload.batch, -1]) @ variables[4] + variables[5]
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
-        for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
-            variable.assign_sub(SGD_RATE * gradient)
-        return loss
-
-    run = tf.function(step, jit_compile=compiler == "xla" or None) if compiler else step
-    return Case(lambda: run(*inputs), lambda: [variable.numpy() for variable in variables])
+    return tf_api.sgd_training(tf, compiler, workload, loss_of, SGD_RATE)
 
 
 def _in_torch(torch, workload, compiler):
     """Images and filters are stored with their channels last, which is the faster on a CPU."""
+    from benchmarks.engines import torch_api
+
     functional, last = torch.nn.functional, torch.channels_last
     parameters = [torch.tensor(array) for array in workload.parameters()]
     for place in (0, 2):
@@ -58,6 +53,7 @@ def _in_torch(torch, workload, compiler):
     parameters[4] = parameters[4].T.contiguous()
     images, labels = map(torch.tensor, workload.inputs())
     images = images.permute(0, 3, 1, 2)
+    apply_gradients = torch_api.sgd(parameters, SGD_RATE)
 
     def loss_of(parameters, x):
         for w, b in (parameters[:2], parameters[2:4]):
@@ -72,24 +68,21 @@ def _in_torch(torch, workload, compiler):
             loss = loss_of([parameter.requires_grad_() for parameter in parameters], x)
             gradients = torch.autograd.grad(loss, parameters)
         with torch.no_grad():
-            for parameter, gradient in zip(parameters, gradients, strict=True):
-                parameter.sub_(gradient, alpha=SGD_RATE)
+            apply_gradients(gradients)
         return loss.detach()
 
     def current():
         arrays = [parameter.detach().numpy() for parameter in parameters]
         return [(x.transpose(2, 3, 1, 0) if x.ndim == 4 else x.T).copy() for x in arrays]
 
-    if compiler:
-        torch.compiler.reset()
-        step = torch.compile(step, fullgraph=True, dynamic=False)
+    step = torch_api.staged(compiler, step)
     return Case(lambda: step(images), current)
 
 
 def _in_jax(jax, workload, compiler):
+    from benchmarks.engines import jax_api
+
     jnp, lax = jax.numpy, jax.lax
-    parameters = [jnp.array(array) for array in workload.parameters()]
-    inputs = [jnp.asarray(array) for array in workload.inputs()]
     layout, window = ("NHWC", "HWIO", "NHWC"), (1, 2, 2, 1)
 
     def loss_of(parameters, x, labels):
@@ -99,19 +92,4 @@ def _in_jax(jax, workload, compiler):
         scores = jax.nn.log_softmax(x.reshape(len(x), -1) @ parameters[4] + parameters[5])
         return -jnp.mean(jnp.take_along_axis(scores, labels[:, None], axis=1))
 
-    def step(parameters, *batch):
-        loss, gradients = jax.value_and_grad(loss_of)(parameters, *batch)
-        return jax.tree.map(lambda p, g: p - SGD_RATE * g, parameters, gradients), loss
-
-    staged = jax.jit(step, donate_argnums=0) if compiler else step
-
-    def run():
-        nonlocal parameters
-        parameters, loss = staged(parameters, *inputs)
-        return loss
-
-    return Case(
-        run,
-        parameters=lambda: [np.array(parameter) for parameter in parameters],
-        wait=lambda loss: jax.block_until_ready((loss, parameters)),
-    )
+    return jax_api.sgd_training(compiler, workload, loss_of, SGD_RATE)

@@ -11,7 +11,7 @@ from benchmarks.case import Case
 
 
 def build(_framework, workload, compiler):
-    stage = jax.jit if compiler else lambda function, **_: function
+    stage = _staging(compiler)
     inputs = [jnp.asarray(array) for array in workload.inputs()]
     match workload:
         case workloads.SingleOp():
@@ -26,6 +26,16 @@ def build(_framework, workload, compiler):
         case workloads.Pinn():
             optimizer = partial(_sgd, rate=workloads.PINN_RATE)
             return _training(stage, workload, inputs, _pinn_loss, optimizer)
+
+
+def sgd_training(compiler, workload, loss_of, rate):
+    """`loss_of` takes the parameters, then the workload's inputs."""
+    inputs = [jnp.asarray(array) for array in workload.inputs()]
+    return _training(_staging(compiler), workload, inputs, loss_of, partial(_sgd, rate=rate))
+
+
+def _staging(compiler):
+    return jax.jit if compiler else lambda function, **_: function
 
 
 def _single_op(op, x, y):

@@ -9,11 +9,7 @@ from benchmarks.case import Case
 def build(tf, workload, compiler):
     if isinstance(workload, large_ops.LargeOp):
         return large_ops.build(tf, workload)
-    stage = {
-        None: lambda function: function,
-        "function": tf.function,
-        "xla": partial(tf.function, jit_compile=True),
-    }[compiler]
+    stage = staging(tf, compiler)
     inputs = [tf.constant(array) for array in workload.inputs()]
     match workload:
         case workloads.SingleOp():
@@ -28,6 +24,21 @@ def build(tf, workload, compiler):
         case workloads.Pinn():
             optimizer = partial(_sgd, rate=workloads.PINN_RATE)
             return _training(tf, stage, workload, inputs, _pinn_loss, optimizer)
+
+
+def sgd_training(tf, compiler, workload, loss_of, rate):
+    """`loss_of` takes `tf`, the variables, then the workload's inputs."""
+    inputs = [tf.constant(array) for array in workload.inputs()]
+    optimizer = partial(_sgd, rate=rate)
+    return _training(tf, staging(tf, compiler), workload, inputs, loss_of, optimizer)
+
+
+def staging(tf, compiler):
+    return {
+        None: lambda function: function,
+        "function": tf.function,
+        "xla": partial(tf.function, jit_compile=True),
+    }[compiler]
 
 
 def _single_op(tf, op, x, y):

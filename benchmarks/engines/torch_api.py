@@ -26,13 +26,37 @@ def build(_framework, workload, compiler):
             return _two_op_call(compiler, *inputs)
         case workloads.Mlp():
             adam = _compilable_adam if compiler else _fused_adam
-            optimizer = adam if workload.adam else partial(_sgd, rate=workloads.SGD_RATE)
+            optimizer = adam if workload.adam else partial(sgd, rate=workloads.SGD_RATE)
             return _training(compiler, workload, inputs, _mlp_loss, optimizer)
         case workloads.Pinn():
             curvature_of = _functional_curvature if compiler else _autograd_curvature
-            optimizer = partial(_sgd, rate=workloads.PINN_RATE)
+            optimizer = partial(sgd, rate=workloads.PINN_RATE)
             loss_of = partial(_pinn_loss, curvature_of)
             return _training(compiler, workload, inputs, loss_of, optimizer)
+
+
+def staged(compiler, function):
+    """With the default wrapper, as the whole networks use it."""
+    if not compiler:
+        return function
+    torch.compiler.reset()
+    return torch.compile(function, fullgraph=True, dynamic=False)
+
+
+def sgd_training(compiler, workload, loss_of, rate):
+    """`loss_of` takes the parameters, then the inputs. Only it and its gradients are compiled."""
+    parameters = [torch.tensor(array, requires_grad=True) for array in workload.parameters()]
+    inputs = [torch.tensor(array) for array in workload.inputs()]
+    step = partial(_autograd_step, staged(compiler, loss_of), parameters, sgd(parameters, rate))
+    return Case(lambda: step(*inputs), lambda: [p.detach().numpy().copy() for p in parameters])
+
+
+def _autograd_step(loss_of, parameters, apply_gradients, *batch):
+    loss = loss_of(parameters, *batch)
+    gradients = torch.autograd.grad(loss, parameters)
+    with torch.no_grad():
+        apply_gradients(gradients)
+    return loss.detach()
 
 
 def _single_op(op, x, y):
@@ -73,18 +97,12 @@ def _training(compiler, workload, inputs, loss_of, optimizer):
     ]
     apply_gradients = optimizer(parameters)
 
-    def eager_step(*batch):
-        loss = loss_of(parameters, *batch)
-        gradients = torch.autograd.grad(loss, parameters)
-        with torch.no_grad():
-            apply_gradients(gradients)
-        return loss.detach()
-
     def single_graph_step(*batch):
         gradients, loss = torch.func.grad_and_value(loss_of)(parameters, *batch)
         apply_gradients(gradients)
         return loss
 
+    eager_step = partial(_autograd_step, loss_of, parameters, apply_gradients)
     step = _compile(single_graph_step) if compiler else eager_step
     return Case(lambda: step(*inputs), lambda: [p.detach().numpy().T.copy() for p in parameters])
 
@@ -117,7 +135,7 @@ def _functional_curvature(u, points):
     return torch.func.grad(lambda x: slope(x).sum())(points)
 
 
-def _sgd(parameters, rate):
+def sgd(parameters, rate):
     # Faster than torch.optim.SGD, which pays for its hooks and options on every step.
     def apply_gradients(gradients):
         for parameter, gradient in zip(parameters, gradients, strict=True):
