@@ -20,7 +20,7 @@ from keenflow.jit.terms import (
     Shifted,
     Splat,
     Term,
-    View,
+    has_own_buffer,
     window,
 )
 
@@ -44,7 +44,7 @@ def entries(m: "TermBuilder", x: Term) -> list[Size | Term]:
 
 def owned(m: "TermBuilder", x: Term) -> Term:
     """`x` with a buffer of its own."""
-    return m.copy(x) if isinstance(x, View | Splat | Shifted) else x
+    return x if has_own_buffer(x) else m.copy(x)
 
 
 def _is_empty(*terms: Term) -> bool:

@@ -18,9 +18,8 @@ from keenflow.jit.terms import (
     Put,
     Scatter,
     Shifted,
-    Splat,
     Term,
-    View,
+    has_own_buffer,
     row_major,
 )
 
@@ -93,7 +92,7 @@ class Placement:
         """`destined` says which updates may overwrite which argument, once past the `gates`."""
         for group in self._groups:
             for source, target in updates_of(group.anchor):
-                if isinstance(source, View | Splat | Shifted):
+                if not has_own_buffer(source):
                     continue
                 first = self.first(source)
                 others = [each for each in self._readers[source] if each[0] is not group]

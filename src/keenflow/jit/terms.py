@@ -194,6 +194,10 @@ def is_computed(term: Term) -> bool:
     return not isinstance(term, Input | Parameter | Splat | Ramp | View)
 
 
+def has_own_buffer(term: Term) -> bool:
+    return not isinstance(term, View | Splat | Shifted)
+
+
 def window(term: Term) -> tuple[Term, tuple[Size, ...], Size]:
     """The term that owns this one's elements, with the strides and offset that find them."""
     if isinstance(term, View):
@@ -203,13 +207,13 @@ def window(term: Term) -> tuple[Term, tuple[Size, ...], Size]:
     return term, row_major(term.shape), 0
 
 
-def reachable(roots: Iterable[Term]) -> list[Term]:
-    """The roots and all that they depend on, in topological order."""
-    found = set(roots)
+def reachable(roots: Iterable[Term], since: int = -1) -> list[Term]:
+    """The roots and all that they depend on, in topological order, above the serial `since`."""
+    found = {root for root in roots if root.serial > since}
     pending = list(found)
     while pending:
         for arg in pending.pop().args:
-            if arg not in found:
+            if arg.serial > since and arg not in found:
                 found.add(arg)
                 pending.append(arg)
     return sorted(found, key=lambda term: term.serial)

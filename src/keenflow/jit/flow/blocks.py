@@ -17,6 +17,7 @@ from keenflow.jit.terms import (
     Splat,
     Term,
     View,
+    reachable,
 )
 
 
@@ -28,14 +29,7 @@ def parameter_like(x: Term) -> Parameter:
 
 def made_since(start: int, blocks: Sequence[Block]) -> list[Term]:
     """The terms of the blocks whose serials are above `start`, in topological order."""
-    found: set[Term] = set()
-    pending = [root for block in blocks for root in block.roots]
-    while pending:
-        term = pending.pop()
-        if term.serial > start and term not in found:
-            found.add(term)
-            pending += term.args
-    return sorted(found, key=lambda term: term.serial)
+    return reachable((root for block in blocks for root in block.roots), start)
 
 
 def varying(start: int, block: Block) -> set[Term]:

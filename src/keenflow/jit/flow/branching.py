@@ -8,9 +8,9 @@ from keenflow.core import dtypes
 from keenflow.core.lowering import NotLowered
 from keenflow.jit import indexing
 from keenflow.jit.flow import blocks
-from keenflow.jit.flow.lists import Listed, joined
+from keenflow.jit.flow.lists import joined, parts_of, with_parts
 from keenflow.jit.placement import updated
-from keenflow.jit.terms import Blank, Block, Parameter, Shifted, Splat, Term, View, next_serial
+from keenflow.jit.terms import Blank, Block, Parameter, Term, has_own_buffer, next_serial
 
 if TYPE_CHECKING:
     from keenflow.jit.flow.builder import FlowBuilder
@@ -54,8 +54,7 @@ def choose(
     outcomes = {column: blocks.outcome(flow, parameter) for column, parameter in states.items()}
 
     def result(column: Sequence[Term]) -> Term:
-        parts = [outcomes.get(part, part[0]) for part in _parts(column)]
-        return Listed(column[0].form, parts) if isinstance(column[0], Listed) else parts[0]
+        return with_parts(column[0], [outcomes.get(part, part[0]) for part in _parts(column)])
 
     results = list(map(result, columns))
     count = len(results) - len(handles)
@@ -76,10 +75,10 @@ def _alike(m: "FlowBuilder", column: tuple[Term, ...]) -> tuple[Term, ...]:
 
 
 def _parts(column: Sequence[Term]) -> list[tuple[Term, ...]]:
-    return list(zip(*[x.parts if isinstance(x, Listed) else [x] for x in column], strict=True))
+    return list(zip(*map(parts_of, column), strict=True))
 
 
 def _origin(value: Term, inner: set[Term]) -> Term | None:
     while value in inner and (source := updated(value)) is not None:
         value = source
-    return None if value in inner or isinstance(value, View | Splat | Shifted) else value
+    return value if value not in inner and has_own_buffer(value) else None

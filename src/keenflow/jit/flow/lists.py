@@ -94,6 +94,16 @@ def list_of(m: "FlowBuilder", x: Term, shape: Shape) -> "Listed":
     return Listed(form, [m.splat(x.shape[0], dtypes.int32), m.splat(_LONGEST, dtypes.int32), x])
 
 
+def parts_of(x: Term) -> list[Term]:
+    """The arrays of a list or of a tensor."""
+    return x.parts if isinstance(x, Listed) else [x]
+
+
+def with_parts(x: Term, parts: Sequence[Term]) -> Term:
+    """A value like `x`, made of other arrays."""
+    return Listed(x.form, parts) if isinstance(x, Listed) else parts[0]
+
+
 class Listed(Term):
     """The `Items` of `core/lowering.py`. Only `parts` reach a plan, never this term itself.
 

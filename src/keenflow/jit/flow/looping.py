@@ -12,7 +12,7 @@ from keenflow.jit import indexing
 from keenflow.jit.extents import same
 from keenflow.jit.flow import blocks
 from keenflow.jit.flow.counting import Counting
-from keenflow.jit.flow.lists import Listed, joined
+from keenflow.jit.flow.lists import Listed, joined, parts_of, with_parts
 from keenflow.jit.flow.products import Products, summed
 from keenflow.jit.terms import Blank, Block, Parameter, Put, Term, next_serial
 
@@ -40,10 +40,6 @@ def loop(m: "FlowBuilder", test: Test, step: Step, carried: Sequence[Term]) -> S
     raise NotLowered
 
 
-def _parts(x: Term) -> list[Term]:
-    return x.parts if isinstance(x, Listed) else [x]
-
-
 class _Loop:
     """`before` has the carried values, then those of the variables behind `handles`.
 
@@ -64,8 +60,8 @@ class _Loop:
     def _state(self, replaced: Mapping[Place, Term]) -> list[Term]:
         state = []
         for n, value in enumerate(self.before):
-            parts = [replaced.get((n, k), part) for k, part in enumerate(_parts(value))]
-            state.append(Listed(value.form, parts) if isinstance(value, Listed) else parts[0])
+            parts = [replaced.get((n, k), part) for k, part in enumerate(parts_of(value))]
+            state.append(with_parts(value, parts))
         return state
 
     def lower_turn(self) -> None:
@@ -75,7 +71,7 @@ class _Loop:
         self.parameters: dict[Place, Parameter] = {}
         for n, k in sorted(self.changing):
             shared = self.parameters.get(self.twins.get((n, k), (n, k)))
-            self.parameters[n, k] = shared or blocks.parameter_like(_parts(self.before[n])[k])
+            self.parameters[n, k] = shared or blocks.parameter_like(parts_of(self.before[n])[k])
         self.entering = self._state(self.parameters)
         with m.block():
             m.written.update(zip(self.handles, self.entering[count:], strict=True))
@@ -118,8 +114,8 @@ class _Loop:
         self.initial: dict[Parameter, Term] = {self.goes: self.first_goes}
         self.following: dict[Parameter, Term] = {self.goes: self.next_goes}
         for (n, k), parameter in self.parameters.items():
-            self.initial[parameter] = _parts(self.before[n])[k]
-            self.following[parameter] = _parts(self.after[n])[k]
+            self.initial[parameter] = parts_of(self.before[n])[k]
+            self.following[parameter] = parts_of(self.after[n])[k]
         self.counting = Counting(self.initial, self.following, self.goes)
 
     def merge_counters(self) -> bool:
