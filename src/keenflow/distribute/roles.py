@@ -1,11 +1,10 @@
 """Which strategy a thread is under, and whether it acts for one replica or for all."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from keenflow.function import cache
-from keenflow.function.roles import thread
+from keenflow.function.roles import switch_role, thread
 
 if TYPE_CHECKING:
     from keenflow.distribute.extended import StrategyExtended
@@ -32,15 +31,9 @@ def current() -> Role | None:
     return role
 
 
-@contextmanager
-def playing(role: Role | None) -> Iterator[None]:
+def playing(role: Role | None) -> AbstractContextManager[None]:
     cache.separate_roles()
-    previous = thread.role
-    try:
-        thread.role = role
-        yield
-    finally:
-        thread.role = previous
+    return switch_role(role)
 
 
 def require_cross_replica(extended: Any, action: str) -> None:

@@ -4,6 +4,8 @@ The same Python code reads other variables in each replica, and outside them all
 """
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -15,3 +17,13 @@ thread = _Thread()
 
 # Until some thread has had a role, the short path of a call does not ask for one.
 in_use = False
+
+
+@contextmanager
+def switch_role(role: Any) -> Iterator[None]:
+    previous = thread.role
+    try:
+        thread.role = role
+        yield
+    finally:
+        thread.role = previous

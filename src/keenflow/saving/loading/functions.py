@@ -181,16 +181,12 @@ class LoadedFunction(ConcreteFunction):
         return vars(self)[name]
 
     def _trace_as(self, role: Any) -> ConcreteFunction:
-        signature, previous = self._signature, roles.thread.role
+        signature = self._signature
         described = signature.saved, self._call_type, self._leaves
-        try:
-            roles.thread.role = role
-            with switch_context(None):
-                return ConcreteFunction(
-                    self._run_body, signature, *described, self._compiler, lambda: None
-                )
-        finally:
-            roles.thread.role = previous
+        with roles.switch_role(role), switch_context(None):
+            return ConcreteFunction(
+                self._run_body, signature, *described, self._compiler, lambda: None
+            )
 
     def _call(self, leaves: Sequence[Any]) -> Any:
         """A trace captures one copy of a strategy's variable, so later replicas need their own."""

@@ -13,7 +13,7 @@ from keenflow.formats.origins import ModelOrigin
 from keenflow.formats.tensors import read_dtype, read_shape
 from keenflow.saving.graphs.graph import Graph
 from keenflow.saving.graphs.pruning import PrunedFunction
-from keenflow.saving.loading.version1 import graph_signature
+from keenflow.saving.loading.version1 import graph_signatures
 
 # Nobody wants the value of one of these, even if no node uses it.
 _NEVER_OUTPUTS = PLACEHOLDERS | {
@@ -40,11 +40,7 @@ class ModelSurvey:
         self._model, self._graph = model, Graph()
         with model.blamed():
             self._graph._import(model.meta.graph_def, model.origin, "", {})
-            self.signatures = {
-                name: graph_signature(self._graph, name, saved)
-                for name, saved in sorted(model.meta.signature_def.items())
-                if not name.startswith("__saved_model_")
-            }
+            self.signatures = graph_signatures(model, self._graph)
 
     def absent_from(self, signature: PrunedFunction) -> set[str]:
         with self._model.blamed():

@@ -96,18 +96,22 @@ def load_graph(model: ModelFiles) -> LoadedObject:
         importer.run([*local, *model.collection("table_initializer", "node_list")], importer.assets)
     root.variables = importer.variables
     root.asset_paths = [Asset(path) for _, path in model.assets]
-    signatures = {
-        name: graph_signature(graph, name, saved)
-        for name, saved in sorted(model.meta.signature_def.items())
-        if not name.startswith("__saved_model_")
-    }
+    signatures = graph_signatures(model, graph)
     vars(root).update(
         signatures=MappingProxyType(signatures), graph=graph, prune=functools.partial(prune, graph)
     )
     return root
 
 
-def graph_signature(graph: Graph, name: str, saved: Message) -> PrunedFunction:
+def graph_signatures(model: ModelFiles, graph: Graph) -> dict[str, PrunedFunction]:
+    return {
+        name: _signature(graph, name, saved)
+        for name, saved in sorted(model.meta.signature_def.items())
+        if not name.startswith("__saved_model_")
+    }
+
+
+def _signature(graph: Graph, name: str, saved: Message) -> PrunedFunction:
     inputs = {key: _described(saved.inputs[key], key) for key in sorted(saved.inputs)}
     outputs = {key: _described(saved.outputs[key], key) for key in sorted(saved.outputs)}
     specs = {key: spec for key, (spec, _) in inputs.items()}
