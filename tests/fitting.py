@@ -1,7 +1,7 @@
 """Fits the polynomials of the special functions, and writes them to `keenflow/ops/fitted.py`.
 
-Run it where mpmath is installed: `.venv-peers/bin/python -m tests.fitting`. All but one are the
-function's Chebyshev series, cut where the rest is below a quarter of a unit in the last place.
+Run it where mpmath is installed: `.venv-peers/bin/python -m tests.fitting`. Those in `FITS` are
+the function's Chebyshev series, cut where the rest is below a quarter of a unit in the last place.
 """
 
 import textwrap
@@ -20,9 +20,13 @@ def over_root(function):
     return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
 
 
-def scaled_erfc(q):
+def scaled_erfc(x):
+    return mp.exp(x * x) * mp.erfc(x)
+
+
+def erfc_rest(q):
     x = 3 * (1 + q) / (1 - q)
-    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
+    return (1 + 2 * x) * scaled_erfc(x) - 1
 
 
 def erfinv_ratio(w):
@@ -60,8 +64,8 @@ FITS = {
     ),
     "SCALED_ERFC": (
         "(1 + 2x) exp(x^2) erfc(x) - 1, of (x - 3) / (x + 3)",
-        scaled_erfc,
-        {"float32": (-1, 0.58), "float64": (-1, 0.81)},
+        erfc_rest,
+        {"float64": (-1, 0.81)},
         0,
         1,
     ),
@@ -165,6 +169,27 @@ def erf_as_tanh(count=7):
     return mp.qr_solve(rows, wanted)[0]
 
 
+def erfc_as_ratio(limit=10.1, degree=5, count=120):
+    """`P` and `Q` such that exp(x^2) erfc(x) = P(x) / Q(x), both 1 at 0.
+
+    Least squares on P - f Q, weighted by the last round's f Q, tends to the least relative error.
+    """
+    shares = [limit / (limit + 3) * (1 - mp.cospi((k + 1) / count)) / 2 for k in range(count)]
+    points = [(x, scaled_erfc(x)) for x in (3 * u / (1 - u) for u in shares)]
+    below = [1]
+    for _ in range(6):
+        rows, wanted = [], []
+        for x, y in points:
+            weight = 1 / (y * mp.polyval(below[::-1], x))
+            powers = [weight * x**n for n in range(1, degree + 1)]
+            rows.append([*powers[:-1], *(-y * power for power in powers)])
+            wanted.append(weight * (y - 1))
+        with mp.workdps(80):
+            found = list(mp.lu_solve(rows, wanted))
+        above, below = [1, *found[: degree - 1]], [1, *found[degree - 1 :]]
+    return above, below
+
+
 def written(coefficients, digits):
     text = f"({', '.join(format(float(c), digits) for c in coefficients)}),"
     return textwrap.wrap(text, 100, initial_indent=" " * 4, subsequent_indent=" " * 5)
@@ -173,11 +198,15 @@ def written(coefficients, digits):
 def main():
     lines = ["# atanh(erf(x)) / x, of x^2", "ERF_AS_TANH = Fit(", "    0,"]
     lines += [*written(erf_as_tanh(), ".9g"), "    (),", ")"]
+    lines.append("# Their ratio is exp(x^2) erfc(x), of x")
+    for name, coefficients in zip(("ERFC_ABOVE", "ERFC_BELOW"), erfc_as_ratio(), strict=True):
+        lines += [f"{name} = Fit(", "    0,", *written(coefficients, ".9g"), "    (),", ")"]
     for name, (summary, function, intervals, origin, weight) in FITS.items():
         lines += [f"# {summary}", f"{name} = Fit(", f"    {origin},"]
         for dtype, bits in BITS.items():
-            interval = intervals[dtype] if isinstance(intervals, dict) else intervals
-            coefficients = fit(function, interval, origin, weight * 2.0**-bits / 4)
+            interval = intervals.get(dtype) if isinstance(intervals, dict) else intervals
+            tolerance = weight * 2.0**-bits / 4
+            coefficients = fit(function, interval, origin, tolerance) if interval else ()
             lines += written(coefficients, ".9g" if dtype == "float32" else "")
         lines.append(")")
     TARGET.write_text(HEADER + "\n".join(lines) + "\n# fmt: on\n")

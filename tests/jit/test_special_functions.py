@@ -10,7 +10,7 @@ import pytest
 from scipy import special
 
 import keenflow as tf
-from tests.jit.observing import natively
+from tests.jit.observing import compiling_for, natively, targets
 from tests.jit.test_elementary import SPECIAL, WIDER, assert_within, samples
 
 # The value in a wider type, and the most error allowed.
@@ -95,6 +95,16 @@ def test_special_function_error(name, dtype):
     reference, inputs, ulps = SPECIAL_FUNCTIONS[name]
     x = inputs(np.append(samples(dtype)[::3], dtype(SPECIAL)))
     assert_within(ulps, natively(getattr(tf.math, name), x), reference(x.astype(np.float64)))
+
+
+@pytest.mark.parametrize("target", targets())
+@pytest.mark.parametrize("dtype", WIDER)
+def test_erfc_keeps_its_digits_far_out_with_and_without_fused_products(dtype, target):
+    reference, _, ulps = SPECIAL_FUNCTIONS["erfc"]
+    x = np.linspace(-5, 28, 100_001).astype(dtype)
+    with compiling_for(target):
+        assert_within(ulps, natively(tf.math.erfc, x), reference(x.astype(np.float64)))
+        assert natively(tf.math.erfc, dtype([0, -np.inf, np.inf])).tolist() == [1, 2, 0]
 
 
 @pytest.mark.parametrize("dtype", WIDER)

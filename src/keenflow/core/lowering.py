@@ -69,6 +69,9 @@ class Term(Protocol):
     def __xor__(self, other: Scalar) -> "Term": ...
     def __invert__(self) -> "Term": ...
 
+    def fma(self, factor: Scalar, addend: Scalar) -> "Term":
+        """`self * factor + addend`, rounded once or twice. It is for an op's own formula."""
+
 
 class Items(Term, Protocol):
     """A list of tensors, which checks its own indices. A `shape` is what a reader knows of them.
@@ -140,6 +143,9 @@ class Builder(Protocol):
     def floor(self, x: Term) -> Term: ...
     def ceil(self, x: Term) -> Term: ...
     def copysign(self, magnitude: Scalar, sign: Scalar) -> Term: ...
+
+    def gaussian(self, x: Term) -> Term:
+        """`exp(-x * x)`, without the error of rounding the square."""
 
     def round(self, x: Term) -> Term:
         """To the nearest integer, halves to even."""

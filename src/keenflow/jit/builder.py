@@ -153,7 +153,7 @@ class TermBuilder:
     maximum, minimum, rem = _primitive("max"), _primitive("min"), _primitive("rem")
     abs, sqrt, copysign = _primitive("abs"), _primitive("sqrt"), _primitive("copysign")
     exp, expm1, tanh = _primitive("exp"), _primitive("expm1"), _primitive("tanh")
-    log, log1p = _primitive("log"), _primitive("log1p")
+    log, log1p, gaussian = _primitive("log"), _primitive("log1p"), _primitive("gaussian")
     sin, cos = _primitive("sin"), _primitive("cos")
     floor, ceil, round = _primitive("floor"), _primitive("ceil"), _primitive("round")
 

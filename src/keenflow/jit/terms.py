@@ -56,6 +56,7 @@ class Term:
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
     __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
     __neg__, __invert__ = _operator("neg"), _operator("not")
+    fma = _operator("fma")
 
 
 class Input(Term):

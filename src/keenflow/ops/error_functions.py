@@ -47,7 +47,7 @@ def _lower_erf(m: Builder, x: Term) -> Term:
     # Past this, the result rounds to 1.
     size = m.minimum(m.abs(x), 6 if x.dtype is dtypes.float64 else 4)
     squared = size * size
-    near = size + size * polynomial(fitted.ERF, squared)
+    near = size.fma(polynomial(fitted.ERF, squared), size)
     far = 1 - m.exp(polynomial(fitted.LOG_ERFC, size) - squared)
     return m.copysign(m.select(size < 1, near, far), x)
 
@@ -55,11 +55,14 @@ def _lower_erf(m: Builder, x: Term) -> Term:
 def _lower_erfc(m: Builder, x: Term) -> Term:
     # Past this, the result rounds to 0.
     size = m.minimum(m.abs(x), 27.5 if x.dtype is dtypes.float64 else 10.5)
-    scaled = (polynomial(fitted.SCALED_ERFC, (size - 3) / (size + 3)) + 1) / (size * 2 + 1)
-    # The exponential would magnify the rounding of a square, and that of `short` is exact.
-    short = m.round(size * 256) * (1 / 256)
-    tail = scaled * m.exp((short - size) * (short + size)) * m.exp(-short * short)
-    near = 1 - (x + x * polynomial(fitted.ERF, x * x))
+    if x.dtype is dtypes.float32:
+        ratio = polynomial(fitted.ERFC_ABOVE, size) / polynomial(fitted.ERFC_BELOW, size)
+        tail = ratio * m.gaussian(size)
+        return m.select(x < 0, 2 - tail, tail)
+    # A ratio long enough for float64 would gather too much rounding error.
+    scaled = (polynomial(fitted.SCALED_ERFC, (size - 3) / (size + 3)) + 1) / size.fma(2, 1)
+    tail = scaled * m.gaussian(size)
+    near = 1 - x.fma(polynomial(fitted.ERF, x * x), x)
     return m.select(size < 0.5, near, m.select(x < 0, 2 - tail, tail))
 
 

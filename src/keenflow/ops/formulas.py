@@ -21,9 +21,9 @@ WIDE_FLOATS = frozenset({dtypes.float32, dtypes.float64})
 
 def horner(x: Term, coefficients: Sequence[float]) -> Term:
     """The polynomial with these coefficients, lowest first. There are at least two."""
-    total = x * coefficients[-1] + coefficients[-2]
+    total = x.fma(coefficients[-1], coefficients[-2])
     for coefficient in reversed(coefficients[:-2]):
-        total = total * x + coefficient
+        total = total.fma(x, coefficient)
     return total
 
 

@@ -179,7 +179,7 @@ class HloBuilder:
     maximum, minimum, rem = _primitive("max"), _primitive("min"), _primitive("rem")
     pow, copysign, sqrt = formulas.power, formulas.copysign, _primitive("sqrt")
     exp, expm1, tanh = _primitive("exp"), _primitive("expm1"), _primitive("tanh")
-    log, log1p = _primitive("log"), _primitive("log1p")
+    log, log1p, gaussian = _primitive("log"), _primitive("log1p"), formulas.gaussian
     sin, cos = _primitive("sin"), _primitive("cos")
     floor, ceil, round = _primitive("floor"), _primitive("ceil"), _primitive("round")
 

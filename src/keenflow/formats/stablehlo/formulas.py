@@ -43,6 +43,13 @@ def power(m: "HloBuilder", x: Any, y: Any) -> Instruction:
     return total
 
 
+def gaussian(m: "HloBuilder", x: Any) -> Any:
+    # The exponential would magnify the rounding of a square, and that of `short` is exact.
+    size: Any = m.minimum(m.abs(x), 28)
+    short: Any = m.round(size * 256) * (1 / 256)
+    return m.exp((short - size) * (short + size)) * m.exp(-short * short)
+
+
 def copysign(m: "HloBuilder", magnitude: Any, sign: Any) -> Instruction:
     dtype = (magnitude if isinstance(magnitude, Instruction) else sign).dtype
     template, top = "bitcast_convert {0} : {signature}", 1 << (8 * dtype.size - 1)

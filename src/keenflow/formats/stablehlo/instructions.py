@@ -36,6 +36,9 @@ class Instruction(Term):
     def type(self) -> str:
         return syntax.tensor_type(self.dtype, self.shape)
 
+    def fma(self, factor: Any, addend: Any) -> Term:
+        return self * factor + addend
+
     def __floordiv__(self, positive: Any) -> Term:
         return self / positive - self.builder.cast(self.builder.rem(self, positive) < 0, self.dtype)
 

@@ -61,18 +61,20 @@ def _ln2_parts(dtype: DType) -> tuple[float, float]:
     return float(high), float(_LN2 - high)
 
 
-def _nearest(x: Vector, factor: float) -> tuple[Vector, Vector]:
-    """`x * factor` rounded, as a float and as an integer. Adding a big number rounds it."""
+def _nearest(x: Vector, factor: float, bias: int = 0) -> tuple[Vector, Vector]:
+    """`x * factor` rounded, and an integer whose low bits are that plus `bias`.
+
+    Adding a big number does the rounding.
+    """
     form = _FORMATS[x.dtype]
-    magic = x.like(1.5 * 2.0**form.mantissa)
+    magic = 1.5 * 2.0**form.mantissa + bias
     shifted = x.fma(factor, magic)
-    as_integer = shifted.convert("bitcast", form.bits) - magic.convert("bitcast", form.bits)
-    return shifted - magic, as_integer
+    return shifted - magic, shifted.convert("bitcast", form.bits)
 
 
-def _power_of_two(exponent: Vector, dtype: DType) -> Vector:
-    form = _FORMATS[dtype]
-    return ((exponent + form.bias) << form.mantissa).convert("bitcast", dtype)
+def _power_of_two(biased: Vector, dtype: DType) -> Vector:
+    """The float whose exponent field has the low bits of `biased`."""
+    return (biased << _FORMATS[dtype].mantissa).convert("bitcast", dtype)
 
 
 def _clamp(x: Vector, low: float | None, high: float) -> Vector:
@@ -81,31 +83,47 @@ def _clamp(x: Vector, low: float | None, high: float) -> Vector:
     return x if low is None else select(x < low, low, x)
 
 
-def _reduced_expm1(x: Vector) -> tuple[Vector, Vector]:
-    """`e` and `n` such that exp(x) = 2^n (1 + e)."""
-    count, exponent = _nearest(x, float(1 / _LN2))
+def _reduced(x: Vector, bias: int) -> tuple[Vector, Vector]:
+    """`r` and `n + bias` such that exp(x) = 2^n exp(r)."""
+    count, exponent = _nearest(x, float(1 / _LN2), bias)
     high, low = _ln2_parts(x.dtype)
-    r = count.fma(-low, count.fma(-high, x))
-    degrees = range(2, _FORMATS[x.dtype].exp_degree + 1)
-    return (r * r).fma(_horner(r, [1 / math.factorial(k) for k in degrees]), r), exponent
+    return count.fma(-low, count.fma(-high, x)), exponent
 
 
-def _scaled(x: Vector, exponent: Vector) -> Vector:
-    """`x * 2^exponent` in two steps, which reach both the subnormals and infinity."""
-    half = exponent >> 1
-    return x * _power_of_two(half, x.dtype) * _power_of_two(exponent - half, x.dtype)
+def _exp_series(dtype: DType, scale: float = 1) -> list[float]:
+    return [scale / math.factorial(k) for k in range(_FORMATS[dtype].exp_degree + 1)]
 
 
 def exp(x: Vector) -> Vector:
-    limit = _FORMATS[x.dtype].exp_limit
-    e, exponent = _reduced_expm1(_clamp(x, -limit, limit))
-    return _scaled(e + 1, exponent)
+    form = _FORMATS[x.dtype]
+    r, exponent = _reduced(_clamp(x, -form.exp_limit, form.exp_limit), 2 * form.bias)
+    # Two factors reach both the subnormals and infinity.
+    half = exponent >> 1
+    series = _horner(r, _exp_series(x.dtype))
+    return series * _power_of_two(half, x.dtype) * _power_of_two(exponent - half, x.dtype)
+
+
+def gaussian(x: Vector) -> Vector:
+    form = _FORMATS[x.dtype]
+    limit = math.sqrt(form.exp_limit)
+    x = _clamp(x, -limit, limit)
+    # The power of two is raised, so that it is never subnormal, and the series lowered.
+    headroom = form.bias // 2
+    count, exponent = _nearest(x * x, float(-1 / _LN2), form.bias + headroom)
+    high, low = _ln2_parts(x.dtype)
+    if x.f.module.target.has_fma:
+        r = (-x).fma(x, count * -high)
+    else:
+        short = _nearest(x, 256)[0] * (1 / 256)
+        r = (count * -high - short * short) + (short - x) * (short + x)
+    series = _horner(count.fma(-low, r), _exp_series(x.dtype, 2.0**-headroom))
+    return series * _power_of_two(exponent, x.dtype)
 
 
 def _moderate_expm1(x: Vector) -> Vector:
-    e, exponent = _reduced_expm1(x)
+    r, exponent = _reduced(x, _FORMATS[x.dtype].bias)
     scale = _power_of_two(exponent, x.dtype)
-    return scale.fma(e, scale - 1)
+    return scale.fma((r * r).fma(_horner(r, _exp_series(x.dtype)[2:]), r), scale - 1)
 
 
 def expm1(x: Vector) -> Vector:
@@ -151,8 +169,7 @@ def _sine(x: Vector, name: str, quarter_turns: int) -> Vector:
     form = _FORMATS[x.dtype]
     if not x.f.module.target.has_fma:
         return x.intrinsic(name)
-    count, quadrant = _nearest(x, float(1 / _HALF_PI))
-    quadrant = quadrant + quarter_turns
+    count, quadrant = _nearest(x, float(1 / _HALF_PI), quarter_turns)
     r = x
     for part in _parts(_HALF_PI, x.dtype, 3):
         r = count.fma(-part, r)

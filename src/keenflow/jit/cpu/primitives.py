@@ -11,6 +11,8 @@ from keenflow.jit.cpu.vectors import Vector, select
 
 def _extreme(name: str, beats: Callable[[Vector, Vector], Vector]) -> Callable[..., Vector]:
     def apply(a: Vector, b: Vector) -> Vector:
+        if b.is_plain_number:
+            return select(beats(b, a), b, a)
         if a.dtype.is_floating:
             # The first select is one instruction, and gives `b` if either is NaN.
             return select(a.not_equal(a), a, select(beats(a, b), a, b))
@@ -89,6 +91,7 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
+    "fma": Vector.fma,
     "div": _division("div"),
     "rem": _division("rem"),
     "neg": operator.neg,
@@ -112,6 +115,7 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "copysign": _intrinsic("copysign"),
     "exp": elementary.exp,
     "expm1": elementary.expm1,
+    "gaussian": elementary.gaussian,
     "log": elementary.log,
     "log1p": elementary.log1p,
     "tanh": elementary.tanh,
@@ -120,4 +124,4 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
 }
 
 CYCLES = {"splat": 0, "copy": 0, "load": 2, "div": 6, "sqrt": 9, "rem": 60, "pow": 100}
-CYCLES |= dict.fromkeys(("exp", "log", "tanh", "sin", "cos", "expm1", "log1p"), 20)
+CYCLES |= dict.fromkeys(("exp", "log", "tanh", "sin", "cos", "expm1", "log1p", "gaussian"), 20)

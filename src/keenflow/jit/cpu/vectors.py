@@ -1,5 +1,6 @@
 """Vector registers: their arithmetic, and loads and stores at any stride."""
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
 from keenflow.jit.cpu.emit import Function, Index, Int, Value, typed
+
+LINE = 64
 
 
 def scalar_type(dtype: DType) -> str:
@@ -42,6 +45,12 @@ class Vector(Value):
         super().__init__(f, f"<{lanes} x {scalar_type(dtype)}>", name)
         self.dtype = dtype
         self.lanes = lanes
+
+    @property
+    def is_plain_number(self) -> bool:
+        """Whether this is a float constant other than NaN and the two zeros."""
+        bits = re.fullmatch(r"splat \(\w+ 0x(\w+)\)", self.name)
+        return bits is not None and abs(struct.unpack(">d", bytes.fromhex(bits[1]))[0]) > 0
 
     @property
     def suffix(self) -> str:
@@ -183,8 +192,8 @@ def store(vector: Vector, pointer: Value, stride: Index = 1, mask: Vector | None
 
 
 def stream(vector: Vector, pointer: Value) -> None:
-    """Stores past the caches. `pointer` must be aligned to the whole vector."""
-    size = vector.lanes * vector.dtype.size
+    """Stores past the caches. `pointer` must be aligned to the vector, or to a cache line."""
+    size = min(vector.lanes * vector.dtype.size, LINE)
     pointer.f.do(f"store {vector}, {pointer}, align {size}, !nontemporal !{{i32 1}}")
 
 
