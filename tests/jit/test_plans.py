@@ -17,6 +17,7 @@ X = np.arange(12, dtype=np.float32).reshape(3, 4)
         (lambda x: tf.reduce_sum(tf.square(x - 1), 1), 1),
         (lambda x: tf.nn.relu(tf.matmul(x, x, transpose_b=True) + x[:, 0]), 1),
         (lambda x: tf.transpose(x)[1:] * 2, 1),
+        (lambda x: (lambda y: tf.reduce_sum(tf.sin(y) * y, 1))(tf.exp(x)), 1),
         (lambda x: x - tf.reduce_max(x, 1, keepdims=True), 2),
     ],
 )

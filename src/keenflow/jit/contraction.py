@@ -47,7 +47,7 @@ def reduce(
         result = x
     elif any(same(size, 0) for size in x.shape):
         result = m.splat(identity_of(combiner, x.dtype), x.dtype, kept)
-    elif _worth_splitting(x, long[0]):
+    elif _worth_splitting(x, axes):
         parts = m.make(Reduce, x.dtype, [_PIECES, *kept], x, **fields, pieces=_PIECES)
         result = m.make(Reduce, x.dtype, kept, parts, combiner=combiner, axes=(0,), pieces=1)
     else:
@@ -56,10 +56,11 @@ def reduce(
     return m.reshape(result, with_ones if keep_dims else kept)
 
 
-def _worth_splitting(x: Term, axis: int) -> bool:
-    outermost = all(same(size, 1) for size in x.shape[:axis])
-    rows = hint(x.shape[axis])
-    return outermost and hint(x.size) >= _SPLIT_REDUCTIONS_FROM and rows >= 8 * _PIECES
+def _worth_splitting(x: Term, axes: Sequence[int]) -> bool:
+    """Whether many rows are combined, which the threads may have written."""
+    kept = [axis for axis, size in enumerate(x.shape) if axis not in axes and not same(size, 1)]
+    rows = hint(math.prod(x.shape[: min(kept, default=None)]))
+    return hint(x.size) >= _SPLIT_REDUCTIONS_FROM and rows >= 8 * _PIECES
 
 
 def matmul(m: "TermBuilder", a: Term, b: Term) -> Term:

@@ -1,8 +1,9 @@
 """Groups terms into kernels, so that elementwise work never goes through memory needlessly."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 
+from keenflow.jit.extents import same
 from keenflow.jit.terms import (
     Map,
     MatMul,
@@ -21,6 +22,8 @@ _LONGEST_TREE = 64
 _LONGEST_BODY = 192
 _CHEAP = frozenset({"add", "sub", "mul", "neg", "less", "less_equal", "equal", "not_equal", "cast"})
 _MOST_REPEATED_OPS = 3
+
+Users = Mapping[Term, set[Term]]
 
 
 class Group:
@@ -56,7 +59,12 @@ def owner(term: Term) -> Term:
 def fuse(roots: Collection[Term]) -> list[Group]:
     """Groups that compute the roots, in an order in which they can run."""
     terms = reachable(roots)
-    inlined = _inlined_maps(terms, set(roots))
+    users: dict[Term, set[Term]] = defaultdict(set)
+    for term in terms:
+        for arg in term.args:
+            users[arg].add(term)
+    inlined = _inlined_maps(terms, users, set(roots))
+    inlined |= _only_reduced(terms, users, set(roots))
     homes: dict[Term, Group] = {}
     for position, term in enumerate(terms):
         if term in inlined or not is_computed(term):
@@ -78,12 +86,22 @@ def fuse(roots: Collection[Term]) -> list[Group]:
     return sorted(set(homes.values()), key=lambda group: group.position)
 
 
-def _inlined_maps(terms: list[Term], roots: set[Term]) -> set[Term]:
+def _only_reduced(terms: list[Term], users: Users, roots: set[Term]) -> set[Term]:
+    """The maps that serve one reduction alone, however many ways lead there."""
+    sinks: dict[Term, Term] = {}
+    lengths = Counter[Term]()
+    for term in reversed(terms):
+        if not isinstance(term, Map) or term in roots:
+            continue
+        sink, *others = {sinks.get(user, user) for user in users[term]}
+        if isinstance(sink, Reduce) and not others:
+            sinks[term] = sink
+            lengths[sink] += 1
+    return {term for term, sink in sinks.items() if lengths[sink] <= _LONGEST_BODY}
+
+
+def _inlined_maps(terms: list[Term], users: Users, roots: set[Term]) -> set[Term]:
     """The maps that are computed inside their users' loops and never stored."""
-    users: dict[Term, set[Term]] = defaultdict(set)
-    for term in terms:
-        for arg in term.args:
-            users[arg].add(term)
     lengths: dict[Term, int] = {}
     # For a short run of cheap ops on one array, which is cheaper to repeat than to store.
     sole_source: dict[Term, Term] = {}
@@ -94,7 +112,7 @@ def _inlined_maps(terms: list[Term], roots: set[Term]) -> set[Term]:
             continue
         args = set(term.args)
         length = 1 + sum(lengths.get(arg, 0) for arg in args)
-        arrays = {sole_source.get(arg, arg) for arg in args if not isinstance(arg, Splat)}
+        arrays = {sole_source.get(arg, arg) for arg in args if not _is_repeated(arg)}
         repeatable = (
             term.primitive in _CHEAP
             and length <= _MOST_REPEATED_OPS
@@ -106,6 +124,14 @@ def _inlined_maps(terms: list[Term], roots: set[Term]) -> set[Term]:
         if repeatable or (len(users[term]) == 1 and length <= _LONGEST_TREE):
             lengths[term] = length
     return set(lengths)
+
+
+def _is_repeated(term: Term) -> bool:
+    """Whether it is a number or a broadcast, which costs next to nothing to read again."""
+    if isinstance(term, View):
+        pairs = zip(term.shape, term.strides, strict=True)
+        return any(same(stride, 0) and not same(size, 1) for size, stride in pairs)
+    return isinstance(term, Splat)
 
 
 def _tree(head: Term, inlined: set[Term]) -> tuple[set[Map], set[Term]]:

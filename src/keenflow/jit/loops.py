@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, Window
 from keenflow.core.shapes import Size
-from keenflow.jit.extents import same
+from keenflow.jit.extents import hint, same
 
 
 class Shift(NamedTuple):
@@ -113,6 +113,17 @@ class Control(NamedTuple):
     hurried: bool
 
 
+class Band(NamedTuple):
+    """Kernels that run in turn on a block of rows, for each index in the band's shape.
+
+    `moves` has the strides with which their accesses go from block to block. An access that is not
+    in it has a buffer of one block, which each thread has to itself.
+    """
+
+    kernels: list["Kernel"]
+    moves: dict[Access, Access]
+
+
 @dataclass(eq=False)
 class Kernel:
     """For each index in `shape`, runs `body`, then stores. No store comes before a load."""
@@ -127,8 +138,11 @@ class Kernel:
     sweep: Sweep | None = None
     indexed: Indexed | None = None
     control: Control | None = None
+    band: Band | None = None
     # The verdict is that of a `RoomCheck`.
     wants_room: bool = False
+    # Working memory that a back end has asked for.
+    scratch: Buffer | None = None
 
     @property
     def depth(self) -> Size:
@@ -137,12 +151,20 @@ class Kernel:
         return source.depth if source else 0
 
     @property
+    def elements(self) -> Size:
+        """In a band, those of its largest kernel in all blocks."""
+        inner = [kernel.elements for kernel in self.band.kernels] if self.band else [1]
+        return math.prod(self.shape) * max(inner, key=hint)
+
+    @property
     def element_accesses(self) -> list[Access]:
         loads = [step.detail for step in self.body if step.primitive == "load"]
         return loads + [access for _, access in self.stores]
 
     @property
     def accesses(self) -> list[Access]:
+        if self.band:
+            return list(self.band.moves.values())
         factors = [self.product.a, self.product.b] if self.product else []
         indices = [self.indexed.indices] if self.indexed else []
         operands = self.sweep.operands if self.sweep else ()
@@ -165,6 +187,7 @@ class Plan:
     results: list[Buffer]
     kernels: list[Kernel] = field(default_factory=list)
     arena_bytes: Size = 0
+    scratch: Buffer | None = None
 
     @property
     def has_loops(self) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from keenflow.core import dtypes
 from keenflow.core.shapes import Size
 from keenflow.jit.extents import key
 from keenflow.jit.loops import Buffer, Kernel, Plan
@@ -35,6 +36,14 @@ def place_temporaries(plan: Plan) -> None:
                     free[key(_room(buffer))].append(buffer.offset)
 
     place(plan.kernels, {*plan.arguments, *plan.results})
+
+
+def reserve_scratch(plan: Plan, size: int) -> Buffer:
+    """Room in the arena that any kernel may use while it runs."""
+    if plan.scratch is None or plan.scratch.bytes < size:
+        plan.scratch = Buffer(dtypes.uint8, (size,), plan.arena_bytes)
+        plan.arena_bytes += _room(plan.scratch)
+    return plan.scratch
 
 
 def buffers_of(kernel: Kernel) -> list[Buffer]:

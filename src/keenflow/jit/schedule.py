@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from keenflow.core.shapes import Size
-from keenflow.jit import memory, windows
+from keenflow.jit import bands, memory, windows
 from keenflow.jit.extents import same
 from keenflow.jit.fusion import Group, fuse
 from keenflow.jit.loops import (
@@ -99,7 +99,8 @@ def _schedule(
             kernels += [_verdict(head, places) for head in group.heads if head in verdicts]
     kernels += [_move(value, _access(variable, places), places) for variable, value in deferred]
     kernels = [kernel for kernel in kernels if not any(same(size, 0) for size in kernel.shape)]
-    return kernels, list(map(places.buffer, computed))
+    outputs = list(map(places.buffer, computed))
+    return bands.join_rows(kernels, {*given.values(), *outputs}), outputs
 
 
 def _verdict(check: Term, places: Placement) -> Kernel:

@@ -17,7 +17,9 @@ from keenflow.jit.patterns import Source
 from keenflow.jit.staging import stage
 
 _MOVES = frozenset({"load", "splat", "copy"})
-_SERIES = frozenset({"exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "pow", "rem"})
+_SERIES = frozenset(
+    {"exp", "gaussian", "expm1", "log", "log1p", "tanh", "sin", "cos", "pow", "rem"}
+)
 _STEPS_OF_A_SERIES = 20
 _STEPS_TO_COMBINE = 4
 _MULTIPLICATIONS_PER_STEP = 4
@@ -50,14 +52,16 @@ def weigh(op: Op, attrs: Mapping[str, Any], arrays: Sequence[Array]) -> Cost | N
             if _suits_blas(kernels, arrays) or _rereads_rows(kernels):
                 return None
             size = max(x.size for x in arrays)
-            own = sum(math.prod(k.shape) * _body_steps(k) for k in kernels)
+            own = sum(map(_own_steps, kernels))
             products = sum(math.prod(k.shape) * k.depth for k in kernels)
             return Cost((own + products / _MULTIPLICATIONS_PER_STEP) / size, own / size, known)
     return None
 
 
 def _computes(kernel: Kernel) -> bool:
-    return bool(kernel.reduction) or any(step.primitive not in _MOVES for step in kernel.body)
+    if kernel.reduction or kernel.band:
+        return True
+    return any(step.primitive not in _MOVES for step in kernel.body)
 
 
 def _follows_indices(kernel: Kernel) -> bool:
@@ -89,9 +93,11 @@ def _rereads_rows(kernels: Sequence[Kernel]) -> bool:
     return len(passes) > 1 and _SERIES.isdisjoint(steps)
 
 
-def _body_steps(kernel: Kernel) -> int:
+def _own_steps(kernel: Kernel) -> int:
     steps = sum(_STEPS_OF_A_SERIES if step.primitive in _SERIES else 1 for step in kernel.body)
-    return steps + _STEPS_TO_COMBINE * bool(kernel.reduction)
+    steps += _STEPS_TO_COMBINE * bool(kernel.reduction)
+    steps += sum(map(_own_steps, kernel.band.kernels if kernel.band else ()))
+    return int(math.prod(kernel.shape)) * steps
 
 
 def _program(

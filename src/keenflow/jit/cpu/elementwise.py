@@ -8,6 +8,7 @@ from keenflow.jit.cpu.frame import (
     Setting,
     body_cycles,
     densest,
+    interleaved_lanes,
     lanes_for,
     unit_axis,
     vector_count,
@@ -20,8 +21,8 @@ def emit_elementwise(module: Module, kernel: Kernel, setting: Setting) -> Code:
     strides = zip(*(access.strides for access in kernel.accesses), strict=True)
     outer = merge_axes(list(map(Axis, kernel.shape, strides))) or [unit_axis(len(kernel.accesses))]
     inner = outer.pop(densest(outer))
-    lanes = lanes_for(module, kernel, inner.size)
-    cycles = vector_count(outer, inner, lanes) * body_cycles(kernel)
+    cycles = vector_count(outer, inner, lanes_for(module, kernel, inner.size)) * body_cycles(kernel)
+    lanes = interleaved_lanes(module, kernel, inner.size)
     frame = Frame(module, kernel, setting, cycles)
 
     def row(offsets: Offsets) -> None:

@@ -7,27 +7,34 @@ from typing import NamedTuple
 import numpy as np
 
 from keenflow.core.shapes import Size
-from keenflow.jit.cpu import vectors
+from keenflow.jit.cpu import runtime, vectors
 from keenflow.jit.cpu.emit import Function, Index, Module, Value, ceil_div
 from keenflow.jit.cpu.primitives import CYCLES, PRIMITIVES, cast
 from keenflow.jit.cpu.vectors import Vector
-from keenflow.jit.extents import same
+from keenflow.jit.extents import hint, same
 from keenflow.jit.loops import Access, Axis, Kernel
 
 # The least work, in cycles, that is worth handing to one more thread.
 GRAIN = 5000
+# A shorter body needs no interleaving, and a longer one would take too long to compile.
+_INTERLEAVED_CYCLES = range(24, 200)
+_INTERLEAVED_FROM = 1 << 10
+# The caller's thread may have a small stack.
+_STACK_BYTES = 48 << 10
+_PAGE = 4096
 
 Offsets = Sequence[Index]
 
 
 class Code(NamedTuple):
-    """A kernel's function, about how many cycles it takes on one thread, and the constants that
-    it wants in its table.
+    """A kernel's function, about how many cycles it takes on one thread, the constants that it
+    wants in its table, and the bytes of scratch memory whose address it wants after those.
     """
 
     function: str
     cycles: Size
     numbers: list[Value]
+    scratch: int = 0
 
 
 class Setting(NamedTuple):
@@ -58,6 +65,22 @@ def lanes_for(module: Module, kernel: Kernel, size: Size) -> int:
     lanes: int = module.target.vector_bytes // max(4, *(step.dtype.size for step in kernel.body))
     while isinstance(size, int) and lanes >= 2 * size and lanes > 1:
         lanes //= 2
+    return lanes
+
+
+def interleaved_lanes(module: Module, kernel: Kernel, size: Size) -> int:
+    """As `lanes_for`, but several registers if the body is a long chain.
+
+    Each step of such a chain waits for the one before, and the processor does not look far enough
+    ahead to start on the next vector meanwhile.
+    """
+    lanes = lanes_for(module, kernel, size)
+    cycles = body_cycles(kernel)
+    if cycles not in _INTERLEAVED_CYCLES or hint(kernel.elements) < _INTERLEAVED_FROM:
+        return lanes
+    for count in (4, 2):
+        if same(size % (count * lanes), 0) or hint(size) >= 4 * count * lanes:
+            return count * lanes
     return lanes
 
 
@@ -94,7 +117,9 @@ class Frame:
         # Fetching data from other cores takes longer than handing the work to them.
         self._cycles = cycles + 2 * GRAIN * setting.scattered
         table, self._part, self._parts = f.parameters
-        f.load_symbols(f.load_word("ptr", table, 0), setting.symbol_count)
+        self._table, self._scratch, self._stack_left = table, 0, _STACK_BYTES
+        self.symbols = f.load_word("ptr", table, 0)
+        f.load_symbols(self.symbols, setting.symbol_count)
         self._pointers = [f.load_word("ptr", table, 1 + n) for n in range(len(self.accesses))]
         self.origin: Offsets = [0 if a.buffer else f.size(a.offset) for a in self.accesses]
         self._numbers: list[Value] = []
@@ -106,12 +131,28 @@ class Frame:
                 self._passed[place] = f.load_word(number.type, table, word)
                 self._numbers.append(number)
 
+    def scratch(self, size: int) -> Value:
+        """`size` bytes of this thread's own, which start on a cache line."""
+        f = self.f
+        if size <= self._stack_left:
+            self._stack_left -= size
+            return f.stack(size)
+        # Apart by a page, since a processor fetches beyond what its thread reads.
+        size = (ceil_div(size, _PAGE) + 1) * _PAGE
+        shared = f.load_word("ptr", self._table, 1 + len(self.accesses) + len(self._numbers))
+        own = f.advance(shared, self._scratch + self._part * size)
+        self._scratch += size * runtime.thread_count()
+        return own
+
+    def is_streamed(self, access: Access) -> bool:
+        return access in self._streamed
+
     def finish(self, name: str) -> Code:
         if self._streamed:
             # Streamed stores are not ordered with the one that tells the caller that we are done.
             self.f.call("void", "llvm.x86.sse.sfence")
         self.f.do("ret void")
-        return Code(self.f.module.define(self.f, name), self._cycles, self._numbers)
+        return Code(self.f.module.define(self.f, name), self._cycles, self._numbers, self._scratch)
 
     def share(self, count: Index, grain: int = 1) -> tuple[Index, Index]:
         """This thread's range out of `count` steps. It starts at a multiple of `grain`."""
@@ -127,6 +168,13 @@ class Frame:
     def moved(self, offsets: Offsets, axis: Axis, index: Index) -> Offsets:
         pairs = zip(offsets, axis.strides, strict=True)
         return [offset + index * self.f.size(stride) for offset, stride in pairs]
+
+    def at_step(self, offsets: Offsets, axes: Sequence[Axis], step: Index) -> Offsets:
+        """Where the loops over `axes` have come after so many steps in all."""
+        for axis in reversed(axes[1:]):
+            size = self.f.size(axis.size)
+            offsets, step = self.moved(offsets, axis, step % size), step // size
+        return self.moved(offsets, axes[0], step) if axes else offsets
 
     def nest(
         self,

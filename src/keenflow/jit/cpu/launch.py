@@ -84,7 +84,7 @@ class _Launcher:
     def emit(self, kernels: Sequence[Kernel]) -> str:
         f, codes = self.f, self.shared.codes
         words = [len(k.accesses) + len(codes[k].numbers) for k in kernels if k in codes]
-        table = f.stack(8 + 8 * max(words, default=0))
+        table = f.stack(16 + 8 * max(words, default=0))
         f.store_word(self.symbols, table, 0)
         for kernel in kernels:
             if kernel.verdict and kernel.wants_room:
@@ -123,6 +123,9 @@ class _Launcher:
                 f.store_word(self._address(access.buffer, offset), table, index)
         for index, number in enumerate(code.numbers, 1 + len(kernel.accesses)):
             f.store_word(number, table, index)
+        if kernel.scratch:
+            word = 1 + len(kernel.accesses) + len(code.numbers)
+            f.store_word(self._address(kernel.scratch), table, word)
         grain = _GRAIN_IN_A_LOOP if self.loops else GRAIN
         parts = f.least(f.size(code.cycles) // grain, self.threads)
         if is_shared(code.cycles) and f.compare("slt", 1, parts) is not False:

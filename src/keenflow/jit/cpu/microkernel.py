@@ -13,7 +13,7 @@ from keenflow.jit.cpu.vectors import Vector
 # Fewer sums than this cannot keep two multiply-add units of latency four busy.
 _LEAST_SUMS = 8
 # Each row of a tile may need an address register of its own.
-_MOST_ROWS = 8
+MOST_ROWS = 8
 
 
 class Tile(NamedTuple):
@@ -31,7 +31,7 @@ class Tile(NamedTuple):
 
 def tile_rows(target: Target, rows: Size, width: int) -> int:
     """The rows of a tile that waste the least on a ragged last tile and on loads."""
-    most = min((target.registers - width - 2) // width, _MOST_ROWS)
+    most = min((target.registers - width - 2) // width, MOST_ROWS)
     if not isinstance(rows, int):
         return most
 
@@ -66,20 +66,20 @@ def multiply(
     pointers: tuple[Value, Value, Value],
     rows: Index,
     depth: Index,
-    a_strides: tuple[Index, Index],
-    b_stride: Index,
+    strides: tuple[Index, Index, Index, int],
     adds: Index,
     ahead: tuple[Value, Index] | None,
 ) -> None:
-    """Sets the contiguous tile `c` to `a @ b`, or adds that to it if `adds` is not zero.
+    """Sets the tile `c` to `a @ b`, or adds that to it if `adds` is not zero.
 
-    The rows of `b` are contiguous and as long as the tile's. `a` may have fewer `rows` than the
-    tile; its last row then stands in for the missing ones. `ahead` is an address and a stride in
-    bytes: each step fetches one cache line from there, for later use.
+    `strides` are both of `a`, then those of the rows of `b` and `c`, which are contiguous and as
+    long as the tile's. `a` may have fewer `rows` than the tile; its last row then stands in for the
+    missing ones. `ahead` is an address and a stride in bytes: each step fetches one cache line from
+    there, for later use.
     """
     caller, size = pointers[0].f, tile.dtype.size
     upcoming, upcoming_stride = ahead or (pointers[0], 0)
-    sizes = (rows, depth, *a_strides, b_stride, adds, upcoming_stride)
+    sizes = (rows, depth, *strides[:3], adds, upcoming_stride)
     f, (rows, depth, row_stride, a_step, b_step, adds, gap) = _routine(caller.module, 4, *sizes)
     a, b, c, later = f.parameters[:4]
     starts = [f.least(row, rows - 1) * row_stride * size for row in range(tile.rows)]
@@ -97,13 +97,34 @@ def multiply(
 
     def put(adding: bool) -> None:
         for n, total in enumerate(totals):
-            place = f.advance(c, n * vector_bytes)
+            row, column = divmod(n, tile.width)
+            place = f.advance(c, row * strides[3] * size + column * vector_bytes)
             earlier = vectors.load(place, tile.dtype, tile.lanes) if adding else None
             vectors.store(earlier + total if earlier else total, place)
 
     f.branch(f.compare("ne", adds, 0), lambda: put(True), lambda: put(False))
     f.do("ret void")
     caller.call("void", caller.module.define(f, "tile"), *pointers, upcoming, *sizes)
+
+
+def gather_rows(
+    tile: Tile,
+    source: Value,
+    target: Value,
+    rows: Index,
+    depth: Index,
+    strides: tuple[Index, Index],
+) -> None:
+    """Copies a tile's `rows` of `a`, with `MOST_ROWS` elements for each step of depth."""
+    f, size = source.f, tile.dtype.size
+    mask = vectors.first_lanes(f, rows, MOST_ROWS)
+
+    def step(k: Index) -> None:
+        column = f.advance(source, k * strides[1] * size)
+        elements = vectors.load(column, tile.dtype, MOST_ROWS, strides[0], mask)
+        vectors.store(elements, f.advance(target, k * (MOST_ROWS * size)))
+
+    f.repeat(0, depth, 1, step)
 
 
 def pack(

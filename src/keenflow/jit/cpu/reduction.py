@@ -14,6 +14,7 @@ from keenflow.jit.cpu.frame import (
     Setting,
     body_cycles,
     densest,
+    interleaved_lanes,
     lanes_for,
     vector_count,
 )
@@ -47,9 +48,10 @@ class _Reduction:
         self.inner = axes.pop(densest(axes))
         self.kept = [axis for axis in axes if not axis.reduced]
         self.reduced = [axis for axis in axes if axis.reduced]
-        self.lanes = lanes = lanes_for(module, kernel, self.inner.size)
+        self.lanes = lanes = interleaved_lanes(module, kernel, self.inner.size)
         per_vector = body_cycles(kernel)
-        cycles = vector_count(axes, self.inner, lanes) * per_vector
+        cycles = vector_count(axes, self.inner, lanes_for(module, kernel, self.inner.size))
+        cycles *= per_vector
         if self.inner.reduced:
             cycles += vector_count(self.kept, Axis(_HORIZONTAL_CYCLES, ()), 1)
         long = hint(self.inner.size) >= _UNROLL * lanes * (2 if self.inner.reduced else 1)

@@ -4,11 +4,11 @@ The cost that matters is moving data between cores. Above all, overwriting memor
 has read can be fifty times as slow as overwriting one's own, where the cores are on separate dies.
 """
 
-import math
 from collections.abc import Collection
 from typing import Any
 
 from keenflow.jit.cpu import runtime
+from keenflow.jit.cpu.band import emit_band
 from keenflow.jit.cpu.convolution import emit_convolution
 from keenflow.jit.cpu.elementwise import emit_elementwise
 from keenflow.jit.cpu.emit import Function, Index, Module
@@ -21,7 +21,7 @@ from keenflow.jit.cpu.stencil import emit_stencil
 from keenflow.jit.cpu.winograd import emit_winograd
 from keenflow.jit.extents import hint, key, same
 from keenflow.jit.loops import Access, Buffer, Kernel, Plan, nested
-from keenflow.jit.memory import ALIGNMENT
+from keenflow.jit.memory import ALIGNMENT, reserve_scratch
 
 # The least work for each thread, in a whole call and in its average shared kernel.
 _CYCLES_PER_CALL = 150_000
@@ -51,7 +51,7 @@ def threads_for(f: Function, codes: Collection[Code], repeated: bool) -> Index:
 
 
 def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, Code]:
-    kernels = [kernel for kernel in nested(plan.kernels) if kernel.stores]
+    kernels = [kernel for kernel in nested(plan.kernels) if kernel.stores or kernel.band]
     streams = module.target.is_x86 and runtime.thread_count() > 1
     contended = _contended_stores(kernels) if streams else set()
     scattered: set[Buffer] = set()
@@ -70,17 +70,22 @@ def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, 
         )
         emit = emit_reduction if kernel.reduction else emit_elementwise
         emit = emit_indexed if kernel.indexed else emit
+        emit = emit_band if kernel.band else emit
         emit = emit_matmul if kernel.product else emit
         emit = _SWEEPS.get(kernel.sweep.rule, emit_stencil) if kernel.sweep else emit
         unrolled = len(kernels) >= _NUMBERS_PASSED_FROM_KERNELS
         codes[kernel] = emit(module, kernel, Setting(symbol_count, follows, streamed, unrolled))
         if hint(codes[kernel].cycles) >= 2 * GRAIN:
             scattered |= large
+    if most := max((code.scratch for code in codes.values()), default=0):
+        scratch = reserve_scratch(plan, most)
+        for kernel, code in codes.items():
+            kernel.scratch = scratch if code.scratch else None
     return codes
 
 
 def _steps(kernel: Kernel) -> int:
-    return hint(math.prod(kernel.shape) * (kernel.depth if kernel.product or kernel.sweep else 1))
+    return hint(kernel.elements * (kernel.depth if kernel.product or kernel.sweep else 1))
 
 
 def _contended_stores(kernels: list[Kernel]) -> set[Access]:
