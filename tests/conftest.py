@@ -1,7 +1,10 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import settings
+
+from keenflow.function import payoff
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,3 +15,9 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="keenflow-tests-")
     os.environ["KEENFLOW_CACHE_DIR"] = folder.name
     config.add_cleanup(folder.cleanup)
+
+
+@pytest.fixture(autouse=True)
+def _compiling_always_repays(monkeypatch):
+    """The tests' arrays are small, and must still reach the code that is general in its sizes."""
+    monkeypatch.setattr(payoff, "repays", lambda *arguments: True)

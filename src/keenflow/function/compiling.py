@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from keenflow.core import debug, errors
 from keenflow.core.tensor import Array
+from keenflow.function import payoff
 from keenflow.function.locks import new_lock
 from keenflow.graph.ir import Graph
+from keenflow.jit.patterns import Pattern, Signature, foreseen
 
 if TYPE_CHECKING:
     from keenflow.jit.executable import Executable
-    from keenflow.jit.patterns import Pattern, Signature
 
-# Compile a signature on this call; and one general version when this many have been seen.
+# Compile a signature on this call. Once this many have been seen, the version is a general one.
 _HOT = 3
 _SIGNATURES_REMEMBERED = 256
 # General versions whose guards keep failing would otherwise mean a compilation for each call.
@@ -40,9 +41,18 @@ class Family:
         self._calls: Counter[Signature] = Counter()
         self._rejected: set[Signature] = set()
         self._general_count = 0
+        # The calls that were interpreted since the last compilation.
+        self._misses = 0
+
+    def start(self, graph: Graph, arrays: Sequence[Array], signature: Signature) -> None:
+        """Compiles a first version, general in the sizes that the graph expects to vary."""
+        with self._lock:
+            if not (self._calls or self._versions or self._rejected):
+                self._calls[signature] += 1
+                self._compile(graph, arrays, [foreseen(graph, arrays, signature), signature])
 
     def find(
-        self, graph: Graph, arrays: Sequence[Array], signature: "Signature", now: bool
+        self, graph: Graph, arrays: Sequence[Array], signature: Signature, now: bool
     ) -> tuple["Executable", list[int]] | None:
         """Code for this call and the values of its symbols, or None if it is to be interpreted."""
         with self._lock:
@@ -55,19 +65,25 @@ class Family:
                 self._calls.clear()
                 self._rejected.clear()
             self._calls[signature] += 1
-            if len(self._calls) >= _HOT and self._general_count < _MOST_GENERAL_VERSIONS:
+            self._misses += 1
+            is_hot = now or self._calls[signature] >= _HOT
+            varies = len(self._calls) >= _HOT and self._general_count < _MOST_GENERAL_VERSIONS
+            if varies and (is_hot or self._repays(graph, arrays)):
                 return self._compile(graph, arrays, [*self._calls, signature])
-            if now or self._calls[signature] >= _HOT:
-                return self._compile(graph, arrays, [signature])
-            return None
+            return self._compile(graph, arrays, [signature]) if is_hot else None
+
+    def _repays(self, graph: Graph, arrays: Sequence[Array]) -> bool:
+        """Reckoning takes as long as a small call, so it is done each time the misses double."""
+        rounds, rest = divmod(self._misses, _HOT)
+        return not rest and rounds.bit_count() == 1 and payoff.repays(graph, arrays, self._misses)
 
     def _compile(
-        self, graph: Graph, arrays: Sequence[Array], history: Sequence["Signature"]
+        self, graph: Graph, arrays: Sequence[Array], history: Sequence[Signature]
     ) -> tuple["Executable", list[int]] | None:
         # Imported here, since loading LLVM takes longer than all the rest of keenflow's start.
         from keenflow.jit.executable import Executable
-        from keenflow.jit.patterns import Pattern
 
+        self._misses = 0
         pattern = Pattern(history)
         symbols = list(pattern.scope.hints)
         try:

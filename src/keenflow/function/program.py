@@ -15,7 +15,9 @@ from keenflow.graph.printing import render
 class Program:
     """Small captures become constants. `captured` has the arrays of those that remain inputs."""
 
-    def __init__(self, graph: Graph, captures: Sequence[Array], compiler: Compiler) -> None:
+    def __init__(
+        self, graph: Graph, captures: Sequence[Array], compiler: Compiler, depth: int = 0
+    ) -> None:
         count = len(graph.inputs) - len(captures)
         arrays = dict(zip(graph.inputs[count:], captures, strict=True))
         rewrite = passes.Rewrite(graph)
@@ -30,9 +32,10 @@ class Program:
             debug.log(3, render(graph))
 
         self.captured = [arrays[value] for value in graph.inputs[count:]]
-        self.runner = Runner(graph, compiler)
+        self.runner = Runner(graph, compiler, depth)
         self._graph = graph
         self._compiler = compiler
+        self._depth = depth
         handles = [i for i, value in enumerate(graph.inputs) if value.dtype is dtypes.resource]
         self._may_alias = handles if len(handles) > 1 and handles[0] < count else []
         self._aliased: dict[tuple[tuple[int, int], ...], Runner] = {}
@@ -66,7 +69,8 @@ class Program:
             return self.runner, arrays
         pattern = tuple(repeats.items())
         if pattern not in self._aliased:
-            self._aliased[pattern] = Runner(_merge_inputs(self._graph, repeats), self._compiler)
+            merged = _merge_inputs(self._graph, repeats)
+            self._aliased[pattern] = Runner(merged, self._compiler, self._depth)
         return self._aliased[pattern], [x for place, x in enumerate(arrays) if place not in repeats]
 
 

@@ -1,5 +1,6 @@
 """Runs one graph: interpreted at first, then through the machine code for its shapes."""
 
+import functools
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
@@ -14,10 +15,13 @@ from keenflow.jit import patterns
 
 if TYPE_CHECKING:
     from keenflow.jit.executable import Binding, Executable
+    from keenflow.jit.parts import Extractor, Part
 
 Run = Callable[..., Sequence[Array] | None]
 
 _BINDINGS_KEPT = 1024
+# Each level of parts within parts takes some of Python's stack, and a pass over the nodes.
+_DEEPEST_PART = 8
 
 
 def _decline(*arrays: Array) -> None:
@@ -29,9 +33,11 @@ class Runner:
 
     `run(*arrays)` is the short way in for the shapes of the last compiled call. If it returns
     None, it has done nothing, and the runner itself is to be called.
+
+    `depth` is 0 for a function, and for a part of a graph one more than that graph's.
     """
 
-    def __init__(self, graph: Graph, compiler: compiling.Compiler) -> None:
+    def __init__(self, graph: Graph, compiler: compiling.Compiler, depth: int = 0) -> None:
         self._shown = graph
         self.graph = graph = patterns.unshare_constants(graph)
         self.run: Run = _decline
@@ -40,10 +46,13 @@ class Runner:
         self._compiles = compiling.enabled()
         self._families: dict[Hashable, compiling.Family] = {}
         self._bindings: dict[Hashable, tuple[Binding, Run]] = {}
-        # The short way in does not look at the shapes of variables, so they must be fixed.
-        self._has_short_way = debug.LEVEL < 2 and all(
-            shapes.is_known(value.held) for value in graph.inputs if value.dtype is dtypes.resource
-        )
+        self._depth = depth
+        self._parts: dict[Part, Callable[[Sequence[Array]], Sequence[Array]]] = {}
+        self._sizes = [(n, x) for n, x in enumerate(graph.inputs) if type(x) is patterns.Sizes]
+        # The short way in looks neither at the shapes of variables nor at any elements.
+        handles = [value for value in graph.inputs if value.dtype is dtypes.resource]
+        is_fixed = not self._sizes and all(shapes.is_known(value.held) for value in handles)
+        self._has_short_way = debug.LEVEL < 2 and is_fixed
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         binding = self._binding(arrays) if self._compiles else None
@@ -57,7 +66,9 @@ class Runner:
 
     def _binding(self, arrays: Sequence[Array]) -> "Binding | None":
         contents = patterns.contents(self.graph, arrays)
-        key = tuple([(array.shape, array.dtype) for array in contents])
+        key: Hashable = tuple([(array.shape, array.dtype) for array in contents])
+        if self._sizes:
+            key = key, *[x.tobytes() for x in self._size_lists(contents).values()]
         entry = self._bindings.get(key)
         if entry is None:
             found = self._find(contents, self._compiler.at_once)
@@ -65,19 +76,43 @@ class Runner:
                 return None
             if len(self._bindings) >= _BINDINGS_KEPT:
                 self._bindings.clear()
-            binding = found[0].bind(self._interpreter, found[1])
+            binding = found[0].bind(self._interpreter, found[1], self._part)
             entry = self._bindings[key] = binding, binding.direct or _checked(binding, arrays)
         if self._has_short_way:
             self.run = entry[1]
         return entry[0]
 
+    def _size_lists(self, contents: Sequence[Array]) -> dict[int, Array]:
+        return {n: contents[n] for n, x in self._sizes if patterns.lists_sizes(x, contents[n])}
+
+    def _part(self, part: "Part") -> Callable[[Sequence[Array]], Sequence[Array]] | None:
+        from keenflow.function.program import Program  # It imports this module.
+
+        if part not in self._parts and self._depth < _DEEPEST_PART:
+            graph = self._extractor.graph_of(part)
+            program = Program(graph, (), self._compiler, self._depth + 1)
+            has_handles = any(value.dtype is dtypes.resource for value in graph.inputs)
+            self._parts[part] = program.call_on_any_handles if has_handles else program
+        return self._parts.get(part)
+
+    @functools.cached_property
+    def _extractor(self) -> "Extractor":
+        from keenflow.jit.parts import Extractor
+
+        return Extractor(self.graph)
+
     def _find(self, contents: Sequence[Array], now: bool) -> tuple["Executable", list[int]] | None:
         # The graph does not say what dtype is behind a handle.
-        types = tuple((array.ndim, array.dtype) for array in contents)
+        types: Hashable = tuple((array.ndim, array.dtype) for array in contents)
+        types = types, *((place, x.size) for place, x in self._size_lists(contents).items())
         if types not in self._families:
             self._families[types] = self._compiler.family(patterns.structure_of(self.graph), types)
         signature = patterns.signature_of(self.graph, contents)
-        return self._families[types].find(self.graph, contents, signature, now)
+        family = self._families[types]
+        if self._depth:
+            # The graph around it is compiled, so it is known to be worth it.
+            family.start(self.graph, contents, signature)
+        return family.find(self.graph, contents, signature, now)
 
     def compiler_ir(self, arrays: Sequence[Array], stage: str) -> str:
         """The graph, or the code that a call on these arrays runs once it is compiled."""

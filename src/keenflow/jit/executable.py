@@ -18,10 +18,13 @@ from keenflow.jit import extents, preparation
 from keenflow.jit.cpu import entry, llvm, runtime
 from keenflow.jit.flow.room import Attempts
 from keenflow.jit.loops import Plan, nested
+from keenflow.jit.parts import Part
 from keenflow.jit.patterns import Source
 from keenflow.jit.staging import Stage, stage
 
 Run = Callable[..., Sequence[Array] | None]
+# What gives the function that runs a part on a list of arrays, or None to leave it to the kernels.
+PartFinder = Callable[[Part], Callable[[Sequence[Array]], Sequence[Array]] | None]
 
 _by_rank, _lock = attrgetter("rank"), attrgetter("lock")
 _acquire, _release = methodcaller("acquire"), methodcaller("release")
@@ -52,11 +55,13 @@ class Executable:
         self._outputs = [slots[value] for value in graph.outputs]
         self._frees = _frees(graph, stages, self._outputs)
         kernels = sum(map(_kernel_count, stages))
+        parts = sum(each.part is not None for each in stages)
         debug.log(
             1,
             f"compiled {graph.name} for {sizes} sizes: "
             f"native calls {len(cached)}, kernels {kernels}, "
-            f"NumPy ops {sum(each.plan is None for each in stages)}",
+            f"NumPy ops {sum(each.plan is None for each in stages) - parts}"
+            + (f", parts left until their shapes are known {parts}" if parts else ""),
         )
         spans.report("compile", graph.name, started, kernels=kernels)
         took = (time.perf_counter_ns() - started) / 1e6
@@ -76,7 +81,9 @@ class Executable:
     def assembly(self) -> str:
         return "\n".join(llvm.assembly(ir, self._target) for ir in self._modules() if ir)
 
-    def bind(self, interpreter: Interpreter, symbols: Sequence[int]) -> "Binding":
+    def bind(
+        self, interpreter: Interpreter, symbols: Sequence[int], find: PartFinder = lambda part: None
+    ) -> "Binding":
         """This code for one graph's constants and one set of values of the symbols."""
         staged, graph = self._staged, interpreter.graph
         slots: list[Any] = [None] * len(graph.inputs) + list(graph.constants.values())
@@ -94,7 +101,7 @@ class Executable:
             return functools.partial(native, sizes) if symbols else native
 
         natives = [
-            bound(native, each.plan) if native and each.plan else None
+            bound(native, each.plan) if native and each.plan else each.part and find(each.part)
             for native, each in zip(self._natives, staged.stages, strict=True)
         ]
         steps = list(zip(staged.stages, natives, self._frees, strict=True))
@@ -142,7 +149,7 @@ class Binding:
         ((only, native, _),) = self._steps
         inputs = list(range(len(self._interpreter.graph.inputs)))
         extras = only.arguments[: len(only.arguments) - len(inputs)]
-        if native is None or only.variables or only.results != self._outputs:
+        if native is None or only.part or only.variables or only.results != self._outputs:
             return None
         if only.arguments != extras + inputs:
             return None
@@ -154,7 +161,7 @@ class Binding:
             return self._profiled(arrays)
         slots = [*arrays, *self._presets]
         for each, native, frees in self._steps:
-            if each.plan is None or not _run_segment(each, native, slots):
+            if not (_run_segment if each.plan else _run_part)(each, native, slots):
                 # After a native call that declined, the kernels raise the error in its place.
                 for position in each.nodes:
                     self._interpreter.run_node(position, slots)
@@ -169,7 +176,7 @@ class Binding:
             started = time.perf_counter_ns()
             if each.plan is not None and _run_segment(each, native, slots):
                 spans.report("native", name, started, **details)
-            else:
+            elif each.plan is not None or not _run_part(each, native, slots):
                 for position in each.nodes:
                     self._interpreter.time_node(position, slots)
             for slot in frees:
@@ -192,6 +199,16 @@ class Binding:
 
 def _dense(array: Array) -> Array:
     return np.require(array, requirements=["C", "A"])
+
+
+def _run_part(each: Stage, run: Callable[..., Any] | None, slots: list[Any]) -> bool:
+    """False if the stage is not a part that has a function of its own."""
+    if run is None or each.part is None:
+        return False
+    results = run([slots[slot] for slot in each.part.arguments])
+    for slot, result in zip(each.part.results, results, strict=True):
+        slots[slot] = result
+    return True
 
 
 def _run_segment(segment: Stage, native: entry.Native | None, slots: list[Any]) -> bool:

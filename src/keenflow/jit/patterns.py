@@ -5,6 +5,8 @@ Constants are in it because a trace for another batch size has that size in its 
 divisor of a mean or in the shape of a reshape.
 """
 
+import itertools
+import operator
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +33,22 @@ class Source(NamedTuple):
     dtype: DType
     shape: tuple[Size, ...]
     elements: Array | None = None
+
+
+class Sizes(Value):
+    """An input whose elements are sizes. They are in the signature, as a constant's would be."""
+
+    __slots__ = ()
+
+
+class Varying(Value):
+    """An input whose unknown sizes are expected to differ from call to call."""
+
+    __slots__ = ()
+
+
+def lists_sizes(value: Value, array: Array) -> bool:
+    return type(value) is Sizes and is_index_list(array)
 
 
 def unshare_constants(graph: Graph) -> Graph:
@@ -71,7 +89,7 @@ def structure_of(graph: Graph) -> Hashable:
         )
         for node in graph.nodes
     )
-    inputs = tuple(value.dtype for value in graph.inputs)
+    inputs = tuple((value.dtype, type(value) is Sizes) for value in graph.inputs)
     return inputs, constants, nodes, tuple(slots[value] for value in graph.outputs)
 
 
@@ -102,6 +120,7 @@ def _held_array(handle: Array) -> Array:
 def signature_of(graph: Graph, arrays: Sequence[Array]) -> Signature:
     """`arrays` are a call's `contents`."""
     entries: list[int | bytes] = [size for array in arrays for size in array.shape]
+    entries += _listed_sizes(graph, arrays)
     for array in graph.constants.values():
         if is_index_list(array):
             entries += array.ravel().tolist()
@@ -109,6 +128,28 @@ def signature_of(graph: Graph, arrays: Sequence[Array]) -> Signature:
             small = array.size <= _MOST_CONSTANT_ELEMENTS and array.dtype != object
             entries += (*array.shape, array.tobytes() if small else _PASSED)
     return tuple(entries)
+
+
+def _listed_sizes(graph: Graph, arrays: Sequence[Array]) -> list[int]:
+    pairs = zip(graph.inputs, arrays, strict=True)
+    return [size for pair in pairs if lists_sizes(*pair) for size in pair[1].ravel().tolist()]
+
+
+def foreseen(graph: Graph, arrays: Sequence[Array], signature: Signature) -> Signature:
+    """A signature like this call's, but for the sizes that are expected to vary."""
+    varies: list[bool] = []
+    for value, array in zip(graph.inputs, arrays, strict=True):
+        if type(value) is not Varying:
+            varies += [False] * array.ndim
+        elif value.shape is not None and len(value.shape) == array.ndim:
+            varies += [size is None for size in value.shape]
+        else:
+            # The last axis of a matrix or an image is most often that of its features.
+            varies += [axis < max(array.ndim - 1, 1) for axis in range(array.ndim)]
+    sizes: Any = signature
+    loose = set(itertools.compress(sizes, varies))
+    varies += [size in loose for size in _listed_sizes(graph, arrays)]
+    return (*map(operator.add, sizes, varies), *signature[len(varies) :])
 
 
 class Pattern:
@@ -157,19 +198,25 @@ class Pattern:
         """What the compiler may assume. The arguments are those of the last signature."""
         entries = iter(self._entries)
         sources = [Source(dtypes.as_dtype(a.dtype), _take(entries, a.ndim)) for a in arrays]
+        for place, (value, array) in enumerate(zip(graph.inputs, arrays, strict=True)):
+            if lists_sizes(value, array):
+                sources[place] = Source(value.dtype, array.shape, _take_elements(entries, array))
         shape: Sequence[Size]
         elements: Array | None
         for value, array in graph.constants.items():
             if is_index_list(array):
-                taken = _take(entries, array.size)
-                fixed = all(isinstance(entry, int) for entry in taken)
-                shape, elements = array.shape, array if fixed else objects(taken, array.shape)
+                shape, elements = array.shape, _take_elements(entries, array)
             else:
                 *shape, content = _take(entries, array.ndim + 1)
                 fixed = content != _PASSED and all(isinstance(size, int) for size in shape)
                 elements = array if fixed else None
             sources.append(Source(value.dtype, tuple(shape), elements))
         return sources
+
+
+def _take_elements(entries: Iterator[Any], array: Array) -> Array:
+    taken = _take(entries, array.size)
+    return array if all(isinstance(x, int) for x in taken) else objects(taken, array.shape)
 
 
 def _take(entries: Iterator[Any], count: int) -> tuple[Any, ...]:

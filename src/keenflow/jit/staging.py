@@ -4,6 +4,7 @@ A run keeps its arrays in a list. Every value of the graph has a slot there, in 
 constants, outputs of nodes; the slots after those hold what only native code reads.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, field
@@ -17,9 +18,9 @@ from keenflow.core.op import Effect
 from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
-from keenflow.jit import preparation, schedule
+from keenflow.jit import parts, preparation, schedule
 from keenflow.jit.builder import NATIVE_DTYPES
-from keenflow.jit.extents import Scope
+from keenflow.jit.extents import Extent, Scope
 from keenflow.jit.flow import blocks
 from keenflow.jit.flow.builder import FlowBuilder
 from keenflow.jit.flow.lists import Listed, is_too_large
@@ -46,7 +47,7 @@ class Held(NamedTuple):
 
 @dataclass
 class Stage:
-    """Some nodes of the graph, by position. Without a plan, their kernels run."""
+    """Some nodes of the graph, by position. With neither a plan nor a part, their kernels run."""
 
     nodes: list[int] = field(default_factory=list)
     plan: Plan | None = None
@@ -59,6 +60,7 @@ class Stage:
     trimmed: list[tuple[int, int]] = field(default_factory=list)
     # It has no nodes, and prepares weights for the next stage. Its results can be kept.
     prepares: bool = False
+    part: parts.Part | None = None
 
 
 class Staged(NamedTuple):
@@ -110,6 +112,10 @@ class _Operand(NamedTuple):
         if self.term.constant is not None:
             return self.term.constant
         return self.term.builder.known.elements(self.term)
+
+
+def _may_vary(term: Term | None) -> bool:
+    return term is None or any(isinstance(size, Extent) for size in term.shape)
 
 
 class _Stager(FlowBuilder):
@@ -195,8 +201,17 @@ class _Stager(FlowBuilder):
     # The walk
 
     def run(self) -> Staged:
-        for position, node in enumerate(self.graph.nodes):
-            output_shapes, terms = self._walk(node, [self.terms[value] for value in node.inputs])
+        nodes, staged_to = self.graph.nodes, 0
+        for position, node in enumerate(nodes):
+            if position < staged_to:
+                continue
+            inputs = [self.terms[value] for value in node.inputs]
+            waits = None in inputs and parts.may_be_lowered(node)
+            if waits and (positions := parts.part_from(nodes, position)):
+                self._add_part(positions)
+                staged_to = positions.stop
+                continue
+            output_shapes, terms = self._walk(node, inputs)
             if terms is None:
                 self._add_kernel_stage(position, node, output_shapes)
                 self._follow_new_list(node)
@@ -212,14 +227,17 @@ class _Stager(FlowBuilder):
         self, node: Node, inputs: Sequence[Term | None]
     ) -> tuple[Sequence[Shape], Sequence[Term] | None]:
         """The shapes of a node's outputs, and their terms if it has any."""
-        results = node.op.shape(*map(self._operand, node.inputs, inputs), **node.attrs)
-        output_shapes = [results] if node.op.single_output else results
+        output_shapes = self._output_shapes(node, inputs)
         counts = list(map(shapes.element_count, output_shapes))
         if any(count is not None and count > _MOST_ELEMENTS for count in counts):
             raise errors.ResourceExhaustedError(None, None, f"{node.op.name} is too large")
         if not self.refused.isdisjoint(node.outputs):
             return output_shapes, None
         return output_shapes, self._folded(node, inputs, counts) or self._lowered(node, inputs)
+
+    def _output_shapes(self, node: Node, inputs: Sequence[Term | None]) -> Sequence[Shape]:
+        results = node.op.shape(*map(self._operand, node.inputs, inputs), **node.attrs)
+        return [results] if node.op.single_output else results
 
     def _operand(self, value: Value, term: Term | None) -> _Operand:
         return _Operand(value.dtype, term, self.held[term].shape if term in self.held else None)
@@ -266,11 +284,36 @@ class _Stager(FlowBuilder):
         if not (movable and all(v not in self.pending or self._preset(v) for v in node.inputs)):
             self._end_segment(position)
         self.stages.append(Stage([position]))
+        self._ran_outside(node, output_shapes)
+
+    def _add_part(self, positions: range) -> None:
+        self._end_segment(positions.start)
+        nodes, slots = self.graph.nodes[positions.start : positions.stop], self.slots
+        made = dict.fromkeys(value for node in nodes for value in node.outputs)
+        taken = dict.fromkeys(value for node in nodes for value in node.inputs if value not in made)
+        arguments = [value for value in taken if value not in self.graph.constants]
+        part = parts.Part(
+            positions,
+            tuple(slots[value] for value in arguments),
+            tuple(slots[value] for value in made if self.last_use.get(value, -1) >= positions.stop),
+            frozenset(slots[x] for x in arguments if x.dtype in dtypes.INDICES and x in self.sizes),
+            frozenset(slots[x] for x in arguments if _may_vary(self.terms[x])),
+        )
+        self.stages.append(Stage(list(positions), part=part))
+        for node in nodes:
+            self._ran_outside(node, self._output_shapes(node, [self.terms[x] for x in node.inputs]))
+
+    @functools.cached_property
+    def sizes(self) -> set[Value]:
+        return parts.sizes_in(self.graph)
+
+    def _ran_outside(self, node: Node, output_shapes: Sequence[Shape]) -> None:
+        """Notes what a node that is in no segment leaves in the slots and in the variables."""
         for value, shape in zip(node.outputs, output_shapes, strict=True):
             self.terms[value] = None
             if shape is not None and shapes.is_known(shape):
                 self.terms[value] = self.input(self.slots[value], value.dtype, shape)
-        if Effect.WRITE in effects:
+        if Effect.WRITE in node.op.effects:
             # The kernel may change a variable's shape, unless that is declared in full; through
             # an unknown handle, any variable's.
             handles = [
@@ -369,5 +412,5 @@ class _Stager(FlowBuilder):
         """
         found = {term for term in reachable(roots) if isinstance(term, Input)}
         if whole_graph and not self.held:
-            found.update(filter(None, map(self.terms.get, self.graph.inputs)))  # type: ignore[arg-type]
+            found.update(x for x in map(self.terms.get, self.graph.inputs) if isinstance(x, Input))
         return sorted(found, key=lambda term: (term.slot < len(self.graph.inputs), term.slot))
