@@ -1,5 +1,7 @@
 """The convolutional networks in every framework. Only the one that is passed in gets imported."""
 
+from functools import partial
+
 import numpy as np
 
 from benchmarks.case import Case
@@ -53,7 +55,6 @@ def _in_torch(torch, workload, compiler):
     parameters[4] = parameters[4].T.contiguous()
     images, labels = map(torch.tensor, workload.inputs())
     images = images.permute(0, 3, 1, 2)
-    apply_gradients = torch_api.sgd(parameters, SGD_RATE)
 
     def loss_of(parameters, x):
         for w, b in (parameters[:2], parameters[2:4]):
@@ -61,21 +62,12 @@ def _in_torch(torch, workload, compiler):
         logits = functional.linear(x.permute(0, 2, 3, 1).flatten(1), *parameters[4:])
         return functional.cross_entropy(logits, labels)
 
-    def step(x):
-        if compiler:
-            gradients, loss = torch.func.grad_and_value(loss_of)(parameters, x)
-        else:
-            loss = loss_of([parameter.requires_grad_() for parameter in parameters], x)
-            gradients = torch.autograd.grad(loss, parameters)
-        with torch.no_grad():
-            apply_gradients(gradients)
-        return loss.detach()
-
     def current():
         arrays = [parameter.detach().numpy() for parameter in parameters]
         return [(x.transpose(2, 3, 1, 0) if x.ndim == 4 else x.T).copy() for x in arrays]
 
-    step = torch_api.staged(compiler, step)
+    optimizer = partial(torch_api.sgd, rate=SGD_RATE)
+    step = torch_api.training_step(compiler, loss_of, parameters, optimizer)
     return Case(lambda: step(images), current)
 
 

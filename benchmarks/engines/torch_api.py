@@ -13,9 +13,6 @@ _compile = partial(torch.compile, fullgraph=True, dynamic=False, options={"cpp_w
 
 
 def build(_framework, workload, compiler):
-    if compiler:
-        # Rows share code objects, so a later row would first try the guards of the earlier ones.
-        torch.compiler.reset()
     inputs = [torch.tensor(array) for array in workload.inputs()]
     match workload:
         case workloads.SingleOp():
@@ -36,27 +33,37 @@ def build(_framework, workload, compiler):
 
 
 def staged(compiler, function):
-    """With the default wrapper, as the whole networks use it."""
     if not compiler:
         return function
+    # Rows share code objects, so a later row would first try the guards of the earlier ones.
     torch.compiler.reset()
-    return torch.compile(function, fullgraph=True, dynamic=False)
+    return _compile(function)
 
 
 def sgd_training(compiler, workload, loss_of, rate):
-    """`loss_of` takes the parameters, then the inputs. Only it and its gradients are compiled."""
-    parameters = [torch.tensor(array, requires_grad=True) for array in workload.parameters()]
+    parameters = [torch.tensor(array) for array in workload.parameters()]
     inputs = [torch.tensor(array) for array in workload.inputs()]
-    step = partial(_autograd_step, staged(compiler, loss_of), parameters, sgd(parameters, rate))
+    step = training_step(compiler, loss_of, parameters, partial(sgd, rate=rate))
     return Case(lambda: step(*inputs), lambda: [p.detach().numpy().copy() for p in parameters])
 
 
-def _autograd_step(loss_of, parameters, apply_gradients, *batch):
-    loss = loss_of(parameters, *batch)
-    gradients = torch.autograd.grad(loss, parameters)
-    with torch.no_grad():
+def training_step(compiler, loss_of, parameters, optimizer):
+    """`loss_of` takes the parameters, then the batch. A compiled step is one graph."""
+    apply_gradients = optimizer([p.requires_grad_(not compiler) for p in parameters])
+
+    def single_graph_step(*batch):
+        gradients, loss = torch.func.grad_and_value(loss_of)(parameters, *batch)
         apply_gradients(gradients)
-    return loss.detach()
+        return loss
+
+    def eager_step(*batch):
+        loss = loss_of(parameters, *batch)
+        gradients = torch.autograd.grad(loss, parameters)
+        with torch.no_grad():
+            apply_gradients(gradients)
+        return loss.detach()
+
+    return staged(compiler, single_graph_step) if compiler else eager_step
 
 
 def _single_op(op, x, y):
@@ -86,24 +93,14 @@ def _two_op_call(compiler, x, y):
     def multiply_add(x, y):
         return x * y + x
 
-    function = _compile(multiply_add) if compiler else multiply_add
+    function = staged(compiler, multiply_add)
     return Case(lambda: function(x, y).numpy())
 
 
 def _training(compiler, workload, inputs, loss_of, optimizer):
     # Weights are stored as torch.nn.Linear stores them: one row per output.
-    parameters = [
-        torch.tensor(array.T.copy(), requires_grad=not compiler) for array in workload.parameters()
-    ]
-    apply_gradients = optimizer(parameters)
-
-    def single_graph_step(*batch):
-        gradients, loss = torch.func.grad_and_value(loss_of)(parameters, *batch)
-        apply_gradients(gradients)
-        return loss
-
-    eager_step = partial(_autograd_step, loss_of, parameters, apply_gradients)
-    step = _compile(single_graph_step) if compiler else eager_step
+    parameters = [torch.tensor(array.T.copy()) for array in workload.parameters()]
+    step = training_step(compiler, loss_of, parameters, optimizer)
     return Case(lambda: step(*inputs), lambda: [p.detach().numpy().T.copy() for p in parameters])
 
 
