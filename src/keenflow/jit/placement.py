@@ -63,6 +63,9 @@ class Placement:
         self._given = given
         self._roots = roots
         self.homes = {head: group for group in groups for head in group.heads}
+        # No group has a lower rank than one that it follows.
+        self._ranks = {group: rank for rank, group in enumerate(groups)}
+        self._gates: list[Group] = []
         self._buffers = dict(given)
         # For a term that lies where another one does, the first of those.
         self._firsts: dict[Term, Term] = {}
@@ -102,7 +105,9 @@ class Placement:
                     continue
                 if first in self._given and destined.get(target) is not first:
                     continue
-                if order_last(group, others, gates if first in self._given else ()):
+                if self._order_last(
+                    group, others, self._last(gates) if first in self._given else ()
+                ):
                     self._overwritten.add(source)
                     self._firsts[target] = first
 
@@ -119,7 +124,7 @@ class Placement:
                 continue
             earlier = [each for each, _ in self._readers[array] if each is not group]
             earlier += [self.homes[term] for term in (array, index) if term in self.homes]
-            if order_last(self.homes[row], [], earlier):
+            if self._order_last(self.homes[row], [], earlier):
                 self._inside[row] = put
                 self._also_read(index, [(self.homes[row], False), *self._readers[row]])
 
@@ -128,7 +133,7 @@ class Placement:
 
     def store_in(self, variable: Term, value: Term, gates: Collection[Group]) -> bool:
         """Has a map store straight into an argument, if it can be put last among its readers."""
-        if not order_last(self.homes[value], self._readers[variable], gates):
+        if not self._order_last(self.homes[value], self._readers[variable], self._last(gates)):
             return False
         self._firsts[value] = variable
         return True
@@ -151,20 +156,35 @@ class Placement:
             )
         return self._buffers[term]
 
+    def _last(self, gates: Collection[Group]) -> list[Group]:
+        """One gate that comes after the others, so that each writer need follow only that."""
+        if gates and not self._gates:
+            # Among equal ranks, the first to be tried may lead to another gate.
+            by_rank = sorted(dict.fromkeys(gates), key=self._ranks.__getitem__, reverse=True)
+            for gate in by_rank:
+                if self._order_last(gate, [], [other for other in by_rank if other is not gate]):
+                    self._gates = [gate]
+                    break
+        return self._gates
 
-def order_last(writer: Group, readers: Readers, gates: Iterable[Group]) -> bool:
-    """Puts `writer` after all other readers of an array and after the gates, if it can be."""
-    earlier = set(gates)
-    if writer in earlier or any(group is writer and not aligned for group, aligned in readers):
-        return False
-    earlier.update(group for group, _ in readers if group is not writer)
-    seen, pending = {writer}, [writer]
-    while pending and earlier:
-        for later in pending.pop().before - seen:
-            if later in earlier:
-                return False
-            seen.add(later)
-            pending.append(later)
-    for group in earlier:
-        writer.follow(group)
-    return True
+    def _order_last(self, writer: Group, readers: Readers, gates: Iterable[Group]) -> bool:
+        """Puts `writer` after all other readers of an array and after the gates, if it can be."""
+        earlier, ranks = set(gates), self._ranks
+        if writer in earlier or any(group is writer and not aligned for group, aligned in readers):
+            return False
+        earlier.update(group for group, _ in readers if group is not writer)
+        # No way from the writer to one of those leads through a higher rank than theirs.
+        top = max(map(ranks.__getitem__, earlier), default=-1)
+        pending = [writer] if ranks[writer] <= top else []
+        seen = set(pending)
+        while pending:
+            for later in pending.pop().before:
+                if later in earlier:
+                    return False
+                if ranks[later] <= top and later not in seen:
+                    seen.add(later)
+                    pending.append(later)
+        ranks.update(dict.fromkeys(seen, top))
+        for group in earlier:
+            writer.follow(group)
+        return True

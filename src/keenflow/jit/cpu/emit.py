@@ -20,6 +20,12 @@ class Module:
         self._declarations.setdefault(name, text)
         return f"@{name}"
 
+    def words(self, values: Sequence[int]) -> str:
+        """Adds a constant table of 64-bit integers, and returns its name."""
+        name = f"words.{len(self._declarations)}"
+        elements = ", ".join(f"i64 {value}" for value in values)
+        return self.declare(name, f"@{name} = private constant [{len(values)} x i64] [{elements}]")
+
     def define(self, function: "Function", name: str, exported: bool = False) -> str:
         """Adds a function, unless an equal one is there, and returns what to call it by."""
         text = function.text()

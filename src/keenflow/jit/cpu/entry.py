@@ -7,13 +7,14 @@ list needs more room and True if a hurried loop is given up, and raises if a loo
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from keenflow.core import dtypes
+from keenflow.core.shapes import Size
 from keenflow.jit.cpu import launch, llvm, runtime, sharing
-from keenflow.jit.cpu.emit import Function, Module, Value
-from keenflow.jit.loops import Buffer, Plan
+from keenflow.jit.cpu.emit import Function, Index, Module, Value
+from keenflow.jit.extents import keys
+from keenflow.jit.loops import Plan
 from keenflow.jit.memory import ALIGNMENT
 
 Native = Callable[..., Any]
@@ -41,8 +42,6 @@ class _Entry:
         buffers = (*plan.arguments, *plan.results)
         self.places = {buffer: n for n, buffer in enumerate(buffers, launch.FIRST_ADDRESS)}
         self.state = f.stack(8 * (launch.FIRST_ADDRESS + len(buffers)))
-        ranks = [len(buffer.shape) for buffer in buffers]
-        self.layout = f.stack(8 * (2 + max([1, *ranks])))
 
     def emit(self) -> None:
         f = self.f
@@ -50,10 +49,7 @@ class _Entry:
         f.store_word(launch.python_object(f, "kf_none"), self.state, launch.ANSWER)
         self._take_arguments(decline)
         results = self._require(f.call("ptr", "PyTuple_New", len(self.plan.results)), decline)
-        for index, buffer in enumerate(self.plan.results):
-            layout = self._layout(buffer.dtype._numpy.num, buffer)
-            elements = f.call("ptr", "kf_result", results, index, layout)
-            f.store_word(self._require(elements, abandon), self.state, self.places[buffer])
+        self._make_results(results, abandon)
         arena, block = self._take_arena(abandon)
         passed = self._run(arena)
         if block is not None:
@@ -75,26 +71,57 @@ class _Entry:
         self.f.leave_unless(self.f.value("i1", f"icmp ne {pointer}, null"), otherwise)
         return pointer
 
-    def _layout(self, first: int, buffer: Buffer) -> Value:
-        for index, word in enumerate((first, len(buffer.shape), *buffer.shape)):
-            self.f.store_word(self.f.size(word), self.layout, index)
-        return self.layout
+    def _layouts(self, layouts: Sequence[Sequence[Size]]) -> Callable[[Index], Value]:
+        """Writes each distinct list of words once. Returns what finds the nth list.
+
+        Arrays are then handled in a loop: LLVM's time grows faster than the length of a function.
+        """
+        f = self.f
+        words: list[Size] = []
+        found: dict[Hashable, int] = {}
+        starts = []
+        for layout in layouts:
+            starts.append(found.setdefault(keys(layout), len(words)))
+            if starts[-1] == len(words):
+                words += layout
+        table = f.stack(8 * len(words))
+        for index, word in enumerate(words):
+            f.store_word(f.size(word), table, index)
+        if len(found) <= 1:
+            return lambda index: table
+        listed = f.constant("ptr", f.module.words(starts))
+        return lambda index: f.advance(table, 8 * f.load_word("i64", listed, index))
 
     def _take_arguments(self, decline: str) -> None:
-        f = self.f
+        f, buffers, first = self.f, self.plan.arguments, int(self.symbol_count > 0)
         _, objects, count = f.parameters
-        symbols = [Buffer(dtypes.int64, (self.symbol_count,))] if self.symbol_count else []
-        buffers = symbols + self.plan.arguments
-        f.leave_unless(f.compare("eq", count, len(buffers)), decline)
-        for index, buffer in enumerate(buffers):
+
+        def elements(index: Index, layout: Value) -> Value:
             array = f.load_word("ptr", objects, index)
-            elements = f.call("ptr", "kf_elements", array, self._layout(buffer.dtype.size, buffer))
-            self._require(elements, decline)
-            if buffer in symbols:
-                f.load_symbols(elements, self.symbol_count)
-                self.symbols = elements
-            else:
-                f.store_word(elements, self.state, self.places[buffer])
+            return self._require(f.call("ptr", "kf_elements", array, layout), decline)
+
+        f.leave_unless(f.compare("eq", count, first + len(buffers)), decline)
+        if self.symbol_count:
+            self.symbols = elements(0, self._layouts([(8, 1, self.symbol_count)])(0))
+            f.load_symbols(self.symbols, self.symbol_count)
+        layout = self._layouts([(x.dtype.size, len(x.shape), *x.shape) for x in buffers])
+
+        def take(index: Index) -> None:
+            address = elements(first + index, layout(index))
+            f.store_word(address, self.state, launch.FIRST_ADDRESS + index)
+
+        f.repeat(0, len(buffers), 1, take)
+
+    def _make_results(self, results: Value, abandon: str) -> None:
+        f, buffers = self.f, self.plan.results
+        first = launch.FIRST_ADDRESS + len(self.plan.arguments)
+        layout = self._layouts([(x.dtype._numpy.num, len(x.shape), *x.shape) for x in buffers])
+
+        def make(index: Index) -> None:
+            address = f.call("ptr", "kf_result", results, index, layout(index))
+            f.store_word(self._require(address, abandon), self.state, first + index)
+
+        f.repeat(0, len(buffers), 1, make)
 
     def _take_arena(self, abandon: str) -> tuple[Value, Value | None]:
         """The arena, and the block to give back if it is not on the stack."""
