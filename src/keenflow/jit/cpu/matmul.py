@@ -23,7 +23,7 @@ from keenflow.jit.cpu.frame import (
     unit_axis,
 )
 from keenflow.jit.cpu.llvm import Target
-from keenflow.jit.cpu.microkernel import Tile
+from keenflow.jit.cpu.microkernel import Ahead, Tile
 from keenflow.jit.cpu.vectors import LINE, Vector
 from keenflow.jit.extents import hint, same
 from keenflow.jit.loops import Axis, Kernel, merge_axes
@@ -271,9 +271,7 @@ class _MatMul:
         # At least once: a depth of zero still has to store zeros.
         f.repeat(0, f.most(total_depth, 1), self.slice_depth, depth_slice)
 
-    def _next_slice(
-        self, offsets: Offsets, turn: Index, last: Any, start: Index
-    ) -> tuple[Value, Index] | None:
+    def _next_slice(self, offsets: Offsets, turn: Index, last: Any, start: Index) -> Ahead | None:
         """The lines of the next slice of `b` that this tile fetches while it computes."""
         f, frame, tile = self.f, self.frame, self.tile
         if hint(self.columns.size) <= tile.columns and not self.sliced:
@@ -287,20 +285,23 @@ class _MatMul:
         )
         turn = f.least(turn, ceil_div(tile.columns * tile.dtype.size, LINE) - 1)
         if same(self.columns.strides[_B], 1):
-            return f.advance(b, turn * LINE), f.size(self.depths.strides[_B]) * tile.dtype.size
+            step = f.size(self.depths.strides[_B]) * tile.dtype.size
+            return Ahead(f.advance(b, turn * LINE), step)
         if self.sliced:
             return None
-        return f.advance(b, turn * f.size(self.depth) * LINE), LINE
+        return Ahead(f.advance(b, turn * f.size(self.depth) * LINE), LINE)
 
-    def _next_rows(self, offsets: Offsets, panel: Index) -> tuple[Value, Index]:
+    def _next_rows(self, offsets: Offsets, panel: Index) -> Ahead:
         """The lines of the next tile of `a` that this panel fetches while it computes."""
         f, frame, tile = self.f, self.frame, self.tile
         step = f.size(self.depths.strides[_A]) * tile.dtype.size
-        if self.packs_a:
-            later = frame.address(_A, frame.moved(offsets, self.rows, 2 * tile.rows - 1))
-            return later, step * f.most(panel + 2 - self.span, 0)
-        row = tile.rows + f.least(panel, tile.rows - 1)
-        return frame.address(_A, frame.moved(offsets, self.rows, row)), step
+        if same(self.depths.strides[_A], 1):
+            row = tile.rows + f.least(panel, tile.rows - 1)
+        else:
+            # The panels take turns, each with every so many steps of depth.
+            offsets = frame.moved(offsets, self.depths, panel % microkernel.UNROLL)
+            row = 2 * tile.rows - 1
+        return Ahead(frame.address(_A, frame.moved(offsets, self.rows, row)), step, is_sparse=True)
 
     def _fetch_elements(self, offsets: Offsets, column: Index) -> None:
         """Asks for the lines that the epilogue will touch for one tile."""

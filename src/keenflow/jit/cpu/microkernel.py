@@ -14,6 +14,7 @@ from keenflow.jit.cpu.vectors import Vector
 _LEAST_SUMS = 8
 # Each row of a tile may need an address register of its own.
 MOST_ROWS = 8
+UNROLL = 4
 
 
 class Tile(NamedTuple):
@@ -27,6 +28,17 @@ class Tile(NamedTuple):
     @property
     def columns(self) -> int:
         return self.width * self.lanes
+
+
+class Ahead(NamedTuple):
+    """Cache lines that a tile fetches for later use: one for each step, `stride` bytes apart.
+
+    If it `is_sparse`, only every `UNROLL`th of them is asked for.
+    """
+
+    address: Value
+    stride: Index
+    is_sparse: bool = False
 
 
 def tile_rows(target: Target, rows: Size, width: int) -> int:
@@ -68,17 +80,16 @@ def multiply(
     depth: Index,
     strides: tuple[Index, Index, Index, int],
     adds: Index,
-    ahead: tuple[Value, Index] | None,
+    ahead: Ahead | None,
 ) -> None:
     """Sets the tile `c` to `a @ b`, or adds that to it if `adds` is not zero.
 
     `strides` are both of `a`, then those of the rows of `b` and `c`, which are contiguous and as
     long as the tile's. `a` may have fewer `rows` than the tile; its last row then stands in for the
-    missing ones. `ahead` is an address and a stride in bytes: each step fetches one cache line from
-    there, for later use.
+    missing ones.
     """
     caller, size = pointers[0].f, tile.dtype.size
-    upcoming, upcoming_stride = ahead or (pointers[0], 0)
+    upcoming, upcoming_stride, _ = ahead or Ahead(pointers[0], 0)
     sizes = (rows, depth, *strides[:3], adds, upcoming_stride)
     f, (rows, depth, row_stride, a_step, b_step, adds, gap) = _routine(caller.module, 4, *sizes)
     a, b, c, later = f.parameters[:4]
@@ -88,12 +99,21 @@ def multiply(
     def step(k: Index, *totals: Vector) -> list[Vector]:
         a_column, b_row = f.advance(a, k * a_step * size), f.advance(b, k * b_step * size)
         right = [f.advance(b_row, n * vector_bytes) for n in range(tile.width)]
-        if ahead:
-            vectors.prefetch(f.advance(later, k * gap))
         return accumulate(tile, [f.advance(a_column, start) for start in starts], right, totals)
 
     zero = vectors.splat(f, 0, tile.dtype, tile.lanes)
-    totals = f.repeat(0, depth, 1, step, [zero] * (tile.rows * tile.width))
+
+    def steps(k: Index, *totals: Vector) -> Sequence[Vector]:
+        following: Sequence[Vector] = totals
+        for n in range(UNROLL):
+            if ahead and (n == 0 or not ahead.is_sparse):
+                vectors.prefetch(f.advance(later, (k + n) * gap))
+            following = step(k + n, *following)
+        return following
+
+    unrolled = depth - depth % UNROLL
+    totals = f.repeat(0, unrolled, UNROLL, steps, [zero] * (tile.rows * tile.width))
+    totals = f.repeat(unrolled, depth, 1, step, totals)
 
     def put(adding: bool) -> None:
         for n, total in enumerate(totals):
@@ -119,12 +139,15 @@ def gather_rows(
     f, size = source.f, tile.dtype.size
     mask = vectors.first_lanes(f, rows, MOST_ROWS)
 
-    def step(k: Index) -> None:
-        column = f.advance(source, k * strides[1] * size)
-        elements = vectors.load(column, tile.dtype, MOST_ROWS, strides[0], mask)
-        vectors.store(elements, f.advance(target, k * (MOST_ROWS * size)))
+    def steps(start: Index, count: int = 1) -> None:
+        for k in (start + n for n in range(count)):
+            column = f.advance(source, k * strides[1] * size)
+            elements = vectors.load(column, tile.dtype, MOST_ROWS, strides[0], mask)
+            vectors.store(elements, f.advance(target, k * (MOST_ROWS * size)))
 
-    f.repeat(0, depth, 1, step)
+    unrolled = depth - depth % UNROLL
+    f.repeat(0, unrolled, UNROLL, lambda k: steps(k, UNROLL))
+    f.repeat(unrolled, depth, 1, steps)
 
 
 def pack(
