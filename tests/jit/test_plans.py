@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import keenflow as tf
-from tests.jit.observing import on_threads, plan_of, watching
+from tests.jit.fences import fencing_every_buffer
+from tests.jit.observing import natively, on_threads, plan_of, watching
+from tests.jit.test_kernels import whole_numbers
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -23,6 +25,37 @@ X = np.arange(12, dtype=np.float32).reshape(3, 4)
 )
 def test_fused_work_needs_few_kernels(function, kernels):
     assert len(plan_of(function, X).kernels) == kernels
+
+
+def merged_heads(x):
+    return tf.reshape(tf.transpose(tf.matmul(x, x), [1, 0, 2]), [20, 60]) + 1
+
+
+def convolved(x):
+    return tf.nn.conv2d(x[None], tf.ones([3, 3, 20, 20]), 1, "SAME")[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "kernels"),
+    [
+        (lambda x: tf.concat([x + 1, x @ x, x[:, :, 2:] * 2], -1), 3),
+        (lambda x: tf.stack([x + 1, x @ x], 1), 2),
+        (lambda x: tf.concat([tf.nn.relu(x @ x), x], 1), 2),
+        (lambda x: (lambda y: tf.concat([y, y], 0))(x + 1), 3),
+        (lambda x: (lambda y: (y, tf.concat([y, x], 0))[1] + y[0])(x + 1), 4),
+        (lambda x: tf.concat([tf.transpose(x + 1, [0, 2, 1]), x], 0), 3),
+        (lambda x: tf.concat([(x + 1)[::-1], x], 0), 3),
+        (lambda x: tf.pad(x + 1, [[0, 0], [1, 1], [0, 0]]), 3),
+        (merged_heads, 2),
+        (lambda x: tf.reshape(tf.transpose(x, [2, 0, 1]), [4, 5, 60]) * 2, 1),
+        (lambda x: tf.concat([convolved(x), x], -1), None),
+    ],
+)
+def test_movement_costs_no_kernel_where_strides_can_do_it(function, kernels):
+    x = whole_numbers((3, 20, 20))
+    with fencing_every_buffer():
+        np.testing.assert_array_equal(natively(function, x), function(tf.constant(x)), strict=True)
+    assert kernels in (None, len(plan_of(function, x).kernels))
 
 
 def test_temporaries_share_memory():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from keenflow.core.shapes import Size
 from keenflow.jit.extents import hint, keys, same
-from keenflow.jit.loops import Access, Axis, Band, Buffer, Kernel, merge_axes
+from keenflow.jit.loops import Access, Axis, Band, Buffer, Kernel, merge_axes, split_axes
 from keenflow.jit.memory import buffers_of
 from keenflow.jit.terms import row_major
 
@@ -91,17 +91,11 @@ def _member(kernel: Kernel, rows: Sequence[Size]) -> _Member | None:
     if rank is None:
         return None
     strides = zip(*(access.strides for access in accesses), strict=True)
-    # Each of the kernel's loops must be one or more of the band's.
-    found: list[list[Size]] = []
-    remaining = list(rows)
-    for axis in reversed(merge_axes(list(map(Axis, kernel.shape[:rank], strides)))):
-        covered: Size = 1
-        while not same(covered, axis.size):
-            if not remaining:
-                return None
-            found.insert(0, [stride * covered for stride in axis.strides])
-            covered *= remaining.pop()
-    return _Member(kernel, rank, dict(zip(accesses, zip(*found, strict=True), strict=True)))
+    axes = split_axes(list(map(Axis, kernel.shape[:rank], strides)), rows)
+    if axes is None:
+        return None
+    steps = zip(*(axis.strides for axis in axes), strict=True)
+    return _Member(kernel, rank, dict(zip(accesses, steps, strict=True)))
 
 
 def _written(members: Sequence[_Member]) -> set[Buffer | None]:

@@ -14,6 +14,7 @@ from keenflow.core.tensor import Array
 from keenflow.jit import contraction, indexing, windows
 from keenflow.jit.extents import Extent, key, keys, same
 from keenflow.jit.known import KnownIntegers
+from keenflow.jit.loops import Axis, split_axes
 from keenflow.jit.terms import Assemble, Input, Map, Ramp, Splat, Term, View, row_major, window
 
 NATIVE_DTYPES = dtypes.INTEGERS | {dtypes.float32, dtypes.float64, dtypes.bool}
@@ -194,17 +195,14 @@ class TermBuilder:
 
     def reshape(self, x: Term, shape: Sequence[Size]) -> Term:
         base, strides, offset = window(x)
-        old = [pair for pair in zip(x.shape, strides, strict=True) if not same(pair[0], 1)]
-        if keys(size for size, _ in old) == keys(size for size in shape if not same(size, 1)):
-            remaining = (stride for _, stride in old)
-            strides = tuple(0 if same(size, 1) else next(remaining) for size in shape)
-        elif all(same(stride, 0) for _, stride in old):
-            strides = (0,) * len(shape)
-        else:
-            if not _is_contiguous(x.shape, strides):
-                base, offset = self.copy(x), 0
-            strides = row_major(shape)
-        return self.view(base, shape, strides, offset)
+        if all(same(stride, 0) for stride in _without_ones(x.shape, strides)):
+            return self.view(base, shape, [0] * len(shape), offset)
+        if _is_contiguous(x.shape, strides):
+            return self.view(base, shape, row_major(shape), offset)
+        axes = split_axes([Axis(*axis) for axis in zip(x.shape, zip(strides), strict=True)], shape)
+        if axes is None:
+            return self.view(self.copy(x), shape, row_major(shape), 0)
+        return self.view(base, shape, [axis.strides[0] for axis in axes], offset)
 
     def transpose(self, x: Term, permutation: Sequence[int]) -> Term:
         base, strides, offset = window(x)

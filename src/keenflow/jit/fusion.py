@@ -56,6 +56,13 @@ def owner(term: Term) -> Term:
     return term.args[0] if isinstance(term, View) else term
 
 
+def takes_maps(group: Group) -> bool:
+    """Whether its loop visits each element once, when that is complete."""
+    if isinstance(group.anchor, Sliding):
+        return takes_epilogue(group.anchor)
+    return group.anchor is None or isinstance(group.anchor, MatMul)
+
+
 def fuse(roots: Collection[Term]) -> list[Group]:
     """Groups that compute the roots, in an order in which they can run."""
     terms = reachable(roots)
@@ -156,10 +163,8 @@ def _host(
     viewed = {homes.get(owner(operand)) for operand in operands if isinstance(operand, View)}
     latest = max((source.position for source in sources), default=0)
     for group in sorted(sources - viewed, key=lambda group: -group.position):
-        takes_maps = group.anchor is None or isinstance(group.anchor, MatMul)
-        takes_maps |= isinstance(group.anchor, Sliding) and takes_epilogue(group.anchor)
         # A group that nothing waits for yet may be put off until the other operands are ready.
         in_order = group.position == latest or not group.before
-        if takes_maps and in_order and len(group.maps) + length <= _LONGEST_BODY:
+        if takes_maps(group) and in_order and len(group.maps) + length <= _LONGEST_BODY:
             return group
     return None

@@ -215,3 +215,19 @@ def merge_axes(axes: Sequence[Axis]) -> list[Axis]:
                 continue
         merged.append(axis)
     return merged
+
+
+def split_axes(axes: Sequence[Axis], shape: Sequence[Size]) -> list[Axis] | None:
+    """Loops over `shape` that visit the same elements in the same order, if there are any."""
+    found: list[Axis] = []
+    remaining = list(shape)
+    for axis in reversed(merge_axes(axes)):
+        covered: Size = 1
+        while not same(covered, axis.size):
+            if not remaining:
+                return None
+            found.append(Axis(remaining.pop(), tuple(step * covered for step in axis.strides)))
+            covered *= found[-1].size
+    if not all(same(size, 1) for size in remaining):
+        return None
+    return [Axis(1, (0,) * len(axes[0].strides))] * len(remaining) + found[::-1]

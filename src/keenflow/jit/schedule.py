@@ -6,9 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from keenflow.core.shapes import Size
-from keenflow.jit import bands, memory, windows
+from keenflow.jit import bands, forwarding, memory, windows
 from keenflow.jit.extents import same
-from keenflow.jit.fusion import Group, fuse
+from keenflow.jit.fusion import Group, fuse, owner
 from keenflow.jit.loops import (
     Access,
     Buffer,
@@ -93,8 +93,9 @@ def _schedule(
     deferred += [pair for pair in replaced.items() if not places.store_in(*pair, gates)]
 
     kernels = [_verdict(term, places) for term in dict.fromkeys(checks) if term in given]
+    forwarded = forwarding.forwarded(groups, places, roots)
     for group in _in_order(groups):
-        kernels += _kernels(group, places)
+        kernels += _kernels(group, places, forwarded)
         if not isinstance(group.anchor, Flow):
             kernels += [_verdict(head, places) for head in group.heads if head in verdicts]
     kernels += [_move(value, _access(variable, places), places) for variable, value in deferred]
@@ -168,7 +169,7 @@ def _move(term: Term, destination: Access, places: Placement) -> Kernel:
     return Kernel(term.shape, body.instructions, [(body.position(term), destination)])
 
 
-def _kernels(group: Group, places: Placement) -> list[Kernel]:
+def _kernels(group: Group, places: Placement, forwarded: Mapping[Term, Access]) -> list[Kernel]:
     anchor = group.anchor
     if isinstance(anchor, Shifted | Outcome):
         return []
@@ -185,7 +186,10 @@ def _kernels(group: Group, places: Placement) -> list[Kernel]:
         return [
             _move(part, Access(places.buffer(anchor), anchor.dtype, strides, offset), places)
             for part, (strides, offset) in zip(anchor.args, anchor.places, strict=True)
+            if owner(part) not in forwarded
         ]
+    if any(owner(operand) in forwarded for operand, _ in group.operands()):
+        return []
     body = _Body(places)
     product = sweep = None
     if isinstance(anchor, MatMul):
@@ -200,7 +204,11 @@ def _kernels(group: Group, places: Placement) -> list[Kernel]:
         body.add(member, Instruction(member.primitive, member.dtype, args))
     if isinstance(anchor, Reduce):
         return [_reduction(anchor, body, places.buffer(anchor))]
-    stores = [(body.position(h), _access(h, places)) for h in group.heads if places.is_stored(h)]
+    stores = [
+        (body.position(head), forwarded.get(head) or _access(head, places))
+        for head in group.heads
+        if places.is_stored(head)
+    ]
     return [Kernel(group.heads[0].shape, body.instructions, stores, product=product, sweep=sweep)]
 
 

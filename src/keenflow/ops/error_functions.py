@@ -54,7 +54,7 @@ def _lower_erf(m: Builder, x: Term) -> Term:
 
 def _lower_erfc(m: Builder, x: Term) -> Term:
     # Past this, the result rounds to 0.
-    size = m.minimum(m.abs(x), 27.5 if x.dtype is dtypes.float64 else 10.5)
+    size = m.minimum(m.abs(x), 33 if x.dtype is dtypes.float64 else 12)
     if x.dtype is dtypes.float32:
         ratio = polynomial(fitted.ERFC_ABOVE, size) / polynomial(fitted.ERFC_BELOW, size)
         tail = ratio * m.gaussian(size)

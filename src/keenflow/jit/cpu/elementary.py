@@ -26,7 +26,7 @@ class _Format(NamedTuple):
     exp_degree: int
     log_terms: int
     trig_terms: int
-    # Past this, e^x overflows and e^-x is zero.
+    # Past this, e^x overflows.
     exp_limit: float
     # Past this, three parts of pi/2 no longer reduce an angle accurately.
     trig_limit: float
@@ -94,9 +94,18 @@ def _exp_series(dtype: DType, scale: float = 1) -> list[float]:
     return [scale / math.factorial(k) for k in range(_FORMATS[dtype].exp_degree + 1)]
 
 
+def _vanishing(bias: int) -> float:
+    """The `x` for which e^-x has a biased exponent of 0, and so a factor that is exactly zero.
+
+    A product that only rounds to zero is many times slower, and masked logits would all make one.
+    """
+    return float(bias * _LN2)
+
+
 def exp(x: Vector) -> Vector:
     form = _FORMATS[x.dtype]
-    r, exponent = _reduced(_clamp(x, -form.exp_limit, form.exp_limit), 2 * form.bias)
+    x = _clamp(x, -_vanishing(2 * form.bias), form.exp_limit)
+    r, exponent = _reduced(x, 2 * form.bias)
     # Two factors reach both the subnormals and infinity.
     half = exponent >> 1
     series = _horner(r, _exp_series(x.dtype))
@@ -105,10 +114,10 @@ def exp(x: Vector) -> Vector:
 
 def gaussian(x: Vector) -> Vector:
     form = _FORMATS[x.dtype]
-    limit = math.sqrt(form.exp_limit)
-    x = _clamp(x, -limit, limit)
     # The power of two is raised, so that it is never subnormal, and the series lowered.
     headroom = form.bias // 2
+    limit = math.sqrt(_vanishing(form.bias + headroom))
+    x = _clamp(x, -limit, limit)
     count, exponent = _nearest(x * x, float(-1 / _LN2), form.bias + headroom)
     high, low = _ln2_parts(x.dtype)
     if x.f.module.target.has_fma:

@@ -41,6 +41,9 @@ def _comparison(floating: str, signed: str, unsigned: str) -> Callable[..., "Vec
 class Vector(Value):
     """`lanes` elements of one dtype. A Python number beside it fills every lane."""
 
+    # For a mask of the first lanes, how many those are, if that is a constant.
+    leading: int | None = None
+
     def __init__(self, f: Function, dtype: DType, lanes: int, name: str) -> None:
         super().__init__(f, f"<{lanes} x {scalar_type(dtype)}>", name)
         self.dtype = dtype
@@ -151,7 +154,9 @@ def ramp(f: Function, start: Index, step: Index, dtype: DType, lanes: int) -> Ve
 
 def first_lanes(f: Function, count: Index, lanes: int) -> Vector:
     """The mask of the first `count` lanes. `count` must fit in 32 bits."""
-    return ramp(f, 0, 1, dtypes.int32, lanes) < count
+    mask = ramp(f, 0, 1, dtypes.int32, lanes) < count
+    mask.leading = count if isinstance(count, int) else None
+    return mask
 
 
 def _addresses(pointer: Value, stride: Index, size: int, lanes: int) -> Value:
@@ -183,6 +188,9 @@ def store(vector: Vector, pointer: Value, stride: Index = 1, mask: Vector | None
     if vector.dtype.is_bool:
         vector = vector.convert("zext", dtypes.uint8)
     contiguous = vector.lanes == 1 or (isinstance(stride, int) and stride == 1)
+    if contiguous and mask and mask.leading and not f.module.target.has("avx512f"):
+        # A masked store takes dozens of steps on AMD's processors.
+        vector, mask = vector.shuffle(vector, range(mask.leading)), None
     if contiguous and mask is None:
         f.do(f"store {vector}, {typed(pointer)}, align {vector.dtype.size}")
         return
