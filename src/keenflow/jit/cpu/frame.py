@@ -18,7 +18,8 @@ from keenflow.jit.loops import Access, Axis, Kernel
 GRAIN = 5000
 # A shorter body needs no interleaving, and a longer one would take too long to compile.
 _INTERLEAVED_CYCLES = range(24, 200)
-_INTERLEAVED_FROM = 1 << 10
+_INTERLEAVED_FROM = 1 << 9
+_MOST_IDLE_LANES = 1.25
 # The caller's thread may have a small stack.
 _STACK_BYTES = 48 << 10
 _PAGE = 4096
@@ -78,10 +79,9 @@ def interleaved_lanes(module: Module, kernel: Kernel, size: Size) -> int:
     cycles = body_cycles(kernel)
     if cycles not in _INTERLEAVED_CYCLES or hint(kernel.elements) < _INTERLEAVED_FROM:
         return lanes
-    for count in (4, 2):
-        if same(size % (count * lanes), 0) or hint(size) >= 4 * count * lanes:
-            return count * lanes
-    return lanes
+    needed = ceil_div(hint(size), lanes)
+    fitting = (n for n in (4, 2, 1) if ceil_div(needed, n) * n <= _MOST_IDLE_LANES * needed)
+    return next(fitting) * lanes
 
 
 def vector_count(outer: Sequence[Axis], inner: Axis, lanes: int) -> Size:
