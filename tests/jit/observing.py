@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 import keenflow as tf
-from keenflow.graph import interpreter
+from keenflow.graph.interpreter import Interpreter
 from keenflow.jit import executable, staging
 from keenflow.jit.cpu import llvm, runtime
 
@@ -40,20 +40,24 @@ def on_threads(count):
 def watching():
     """Collects each compilation's stages, and the name of each op that a function runs on NumPy."""
     seen = SimpleNamespace(compiled=[], numpy_ops=[])
-    run_kernel = interpreter.run_kernel
+    run_node = Interpreter.run_node
 
     def stage(*arguments):
         staged = staging.stage(*arguments)
         seen.compiled.append(staged.stages)
         return staged
 
-    def kernel(op, *arguments):
-        seen.numpy_ops.append(op.name)
-        return run_kernel(op, *arguments)
+    def node(interpreter, position, slots):
+        seen.numpy_ops.append(interpreter.graph.nodes[position].op.name)
+        run_node(interpreter, position, slots)
+
+    def node_by_node(interpreter, arrays):
+        return interpreter.watched(arrays, lambda *_: None)
 
     with (
         mock.patch.object(executable, "stage", stage),
-        mock.patch.object(interpreter, "run_kernel", kernel),
+        mock.patch.object(Interpreter, "run_node", node),
+        mock.patch.object(Interpreter, "__call__", node_by_node),
     ):
         yield seen
 

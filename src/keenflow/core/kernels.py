@@ -46,7 +46,7 @@ def run_kernel(
     try:
         results = QUIET.copy().run(op.kernel, *arrays, **attrs)
     except Exception as failure:
-        raise _diagnose(op, list(map(ArrayOperand, arrays, input_dtypes)), attrs, failure) from None
+        raise diagnose(op, arrays, attrs, input_dtypes, failure) from None
     if op.single_output:
         return [np.asarray(results, output_dtypes[0]._numpy)]
     return [
@@ -55,12 +55,17 @@ def run_kernel(
     ]
 
 
-def _diagnose(
-    op: "Op", operands: Sequence[ArrayOperand], attrs: Mapping[str, Any], failure: Exception
+def diagnose(
+    op: "Op",
+    arrays: Sequence[Array],
+    attrs: Mapping[str, Any],
+    input_dtypes: Sequence[DType],
+    failure: Exception,
 ) -> errors.OpError:
     """Validates late: only after a kernel fails does the shape rule look for the cause."""
     if isinstance(failure, errors.OpError):
         return name_op(failure, op)
+    operands = list(map(ArrayOperand, arrays, input_dtypes))
     try:
         op.shape(*operands, **attrs)
     except errors.OpError as error:
