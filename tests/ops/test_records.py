@@ -32,7 +32,9 @@ TAKE_SIZES = {"BroadcastGradientArgs", "Fill", "Range", "OneHot", "InvertPermuta
 TAKE_SIZES |= {"Reshape", "ExpandDims", "Transpose", "BroadcastTo", "Tile", "ConcatV2"}
 TAKE_SIZES |= {"Split", "SplitV", "Slice", "StridedSlice", "StridedSliceGrad"}
 TAKE_SIZES |= {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin"}
-TAKE_SIZES |= {"MaxPoolV2", "GatherV2", "SparseReduceSum"}
+TAKE_SIZES |= {"MaxPoolV2", "GatherV2", "SparseReduceSum", "SparseReshape"}
+# This is native only between integers of one size.
+LOWERED_IN_PART = {"Bitcast"}
 # These leave a zero divisor to NumPy, even when there is nothing to divide.
 CHECK_DIVISORS = {"FloorDiv", "FloorMod"}
 
@@ -138,6 +140,7 @@ def compiled(record, case, run, body):
     used = {x.dtype for x in [*run.inputs, *results] if x is not None}
     # An op without a lowering may give the ops after it sizes that depend on data.
     lowered = all(REGISTRY[name].lower for name in seen.numpy_ops)
+    lowered &= record.op not in LOWERED_IN_PART
     unused_zero = record.op in CHECK_DIVISORS and not all(x.size for x in case.arrays)
     if seen.numpy_ops and used <= NATIVE_DTYPES and lowered and not unused_zero:
         raise AssertionError(f"{seen.numpy_ops} ran on NumPy")

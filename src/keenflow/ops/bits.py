@@ -10,7 +10,7 @@ from keenflow.core import dtypes, fastpath, shapes
 from keenflow.core.dtypes import INTEGERS, NUMBERS, QUANTIZED, DType
 from keenflow.core.errors import invalid
 from keenflow.core.fastpath import Binary
-from keenflow.core.lowering import Builder, Term
+from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import REQUIRED, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
@@ -84,6 +84,12 @@ def _bitcast_shape(x: Operand, type: DType) -> Shape:
     return _recast_shape(x.shape, x.dtype.size, type)
 
 
+def _lower_bitcast(m: Builder, x: Term, type: DType) -> Term:
+    if not (x.dtype.is_integer and type.is_integer and x.dtype.size == type.size):
+        raise NotLowered
+    return m.cast(x, type)
+
+
 Bitcast = Op(
     "Bitcast",
     "input: T",
@@ -92,6 +98,7 @@ Bitcast = Op(
     attrs={"type": REQUIRED},
     kernel=_bitcast,
     shape=_bitcast_shape,
+    lower=_lower_bitcast,
     gradient=not_differentiable,
     batch=batching.mapped(),
 )

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keenflow.core import offload
+from keenflow.core import dtypes, offload
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array
@@ -12,6 +12,8 @@ from keenflow.core.tensor import Array
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _WORD = 0xFFFFFFFF
+# A draw moves its stream on by this many blocks for each element, whatever it really uses.
+BLOCKS_PER_ELEMENT = 256
 
 # Up to this many blocks, arithmetic on one long Python int is quicker than a hundred NumPy calls.
 _FEW = 128
@@ -82,16 +84,35 @@ def _halves(counters: Array, key: Array, sequence: Array) -> list[Array]:
     return [a | b << 32, c | d << 32]
 
 
-def _lower_halves(m: Builder, counters: Term, key: Term, sequence: Term) -> list[Term]:
-    def split(x: Term) -> tuple[Term, Term]:
-        return x & _WORD, x / 2**32
+class Place(NamedTuple):
+    """`Philox` for a compiler, in uint64 scalars. Without a seed, no order of numbers is owed."""
 
-    (a, b), (c, d), (low_key, high_key) = split(counters), split(sequence), split(key)
+    key: Term
+    sequence: Term
+    start: Term
+    is_ordered: bool = True
+
+
+def lower_block(m: Builder, place: Place, offsets: Term) -> list[Term]:
+    """The four words, in uint64, for each of the counters `place.start + offsets`."""
+    counters = place.start + offsets
+    carries = m.cast(counters < offsets, dtypes.uint64)
+    return lower_rounds(counters, place.key, place.sequence + carries)
+
+
+def lower_rounds(counters: Term, key: Term, sequence: Term) -> list[Term]:
+    # Upper halves are left as they fall until a product needs them clear, which costs nothing.
+    a, b, c, d = counters, counters / 2**32, sequence, sequence / 2**32
+    low_key, high_key = key, key / 2**32
     for _ in range(10):
-        (next_d, first), (next_b, second) = split(a * _MULTIPLIERS[0]), split(c * _MULTIPLIERS[1])
-        a, c = (second ^ b ^ low_key) & _WORD, (first ^ d ^ high_key) & _WORD
-        b, d = next_b, next_d
+        first, second = (a & _WORD) * _MULTIPLIERS[0], (c & _WORD) * _MULTIPLIERS[1]
+        a, b, c, d = second / 2**32 ^ b ^ low_key, second, first / 2**32 ^ d ^ high_key, first
         low_key, high_key = low_key + _KEY_STEPS[0], high_key + _KEY_STEPS[1]
+    return [word & _WORD for word in (a, b, c, d)]
+
+
+def _lower_halves(m: Builder, counters: Term, key: Term, sequence: Term) -> list[Term]:
+    a, b, c, d = lower_rounds(counters, key, sequence)
     return [a | b * 2**32, c | d * 2**32]
 
 

@@ -14,27 +14,21 @@ from keenflow.core.op import REQUIRED, Effect, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, indices
-from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT, Source, entropy, reserve, run_seeded
+from keenflow.ops.philox import BLOCKS_PER_ELEMENT
+from keenflow.ops.random_lowerings import LEAST_UNIFORM, TRUNCATION, per_block
+from keenflow.ops.random_streams import Source, entropy, reserve, run_seeded
 
 __all__ = ["normal", "truncated_normal", "uniform"]
 
 SEED_ATTRS = {"seed": 0, "seed2": 0, "stream": None}
 _MANTISSA_BITS = {dtypes.float16: 10, dtypes.bfloat16: 7, dtypes.float32: 23}
 
-# The least number whose logarithm the Box-Muller transform takes.
-_LEAST_UNIFORM = 1e-7
-_TRUNCATION = 2
 
-
-# From bits to numbers. An element of a 64-bit dtype takes two words, and any other takes one.
-
-
-def _per_block(dtype: DType) -> int:
-    return 2 if dtype.size == 8 else 4
+# From bits to numbers
 
 
 def _words(source: Source, count: int, dtype: DType) -> Array:
-    return source.blocks(-(-count // _per_block(dtype))).ravel()
+    return source.blocks(-(-count // per_block(dtype))).ravel()
 
 
 def unit_floats(words: Array, dtype: DType) -> Array:
@@ -52,7 +46,7 @@ def unit_floats(words: Array, dtype: DType) -> Array:
 def box_muller(words: Array, dtype: DType) -> Array:
     """Normal numbers, in float64 for that dtype and in float32 for the others."""
     units = unit_floats(words, dtype if dtype is dtypes.float64 else dtypes.float32)
-    radius = np.sqrt(-2 * np.log(np.maximum(units[0::2], _LEAST_UNIFORM)))
+    radius = np.sqrt(-2 * np.log(np.maximum(units[0::2], LEAST_UNIFORM)))
     angle = np.multiply(units[1::2], 2 * math.pi, dtype=np.float64).astype(units.dtype, copy=False)
     np.multiply(np.sin(angle), radius, units[0::2])
     np.multiply(np.cos(angle), radius, units[1::2])
@@ -69,7 +63,7 @@ def _normal(source: Source, count: int, dtype: DType) -> Array:
 
 def _truncated_normal(source: Source, count: int, dtype: DType) -> Array:
     """Each block's worth of results draws from a stretch of its own until enough are in range."""
-    width = _per_block(dtype)
+    width = per_block(dtype)
     groups = -(-count // width)
     stretch = BLOCKS_PER_ELEMENT * width // 4
     result = np.empty((groups, width), np.float64 if dtype is dtypes.float64 else np.float32)
@@ -77,7 +71,7 @@ def _truncated_normal(source: Source, count: int, dtype: DType) -> Array:
     while waiting.size:
         words = source.blocks_at(waiting * stretch)
         candidates = box_muller(words.ravel(), dtype).reshape(-1, width)
-        accepted = np.abs(candidates) < _TRUNCATION
+        accepted = np.abs(candidates) < TRUNCATION
         places = found[:, None] + accepted.cumsum(1) - 1
         rows, columns = (accepted & (places < width)).nonzero()
         result[waiting[rows], places[rows, columns]] = candidates[rows, columns]

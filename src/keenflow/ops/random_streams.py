@@ -20,15 +20,12 @@ from keenflow.core.contexts import running
 from keenflow.core.op import Op
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops.philox import Philox
+from keenflow.ops.philox import BLOCKS_PER_ELEMENT, Philox
 
 __all__ = ["set_seed"]
 
 _SEED_LIMIT = 2**31 - 1
 _DEFAULT_GLOBAL_SEED = 87654321
-
-# A draw moves its stream on by this many blocks for each element, whatever it really uses.
-BLOCKS_PER_ELEMENT = 256
 
 
 class Source(Protocol):

@@ -222,7 +222,7 @@ class HloBuilder:
     def _refuse(self, *operands: Any) -> Any:
         raise NotLowered("it has no lowering")
 
-    entries = gather = put = scatter = read_in_part = _refuse
+    entries = gather = put = scatter = read_in_part = own_variable = _refuse
     new_list = list_of = items = choose = loop = _refuse
 
     # Movement

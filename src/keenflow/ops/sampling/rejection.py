@@ -11,8 +11,9 @@ import numpy as np
 
 from keenflow.core.dtypes import float64
 from keenflow.core.tensor import Array
+from keenflow.ops.philox import BLOCKS_PER_ELEMENT
 from keenflow.ops.random_ops import box_muller, unit_floats
-from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT, Source
+from keenflow.ops.random_streams import Source
 
 # Below this mean, counting events one by one is quick, and the rejection methods do not hold.
 _SMALL_MEAN = 10

@@ -10,10 +10,11 @@ import numpy as np
 from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType, as_dtype
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import dropout, indices, joining, random_ops
-from keenflow.ops.philox import Philox
+from keenflow.ops import dropout, indices, joining, random_lowerings, random_ops
+from keenflow.ops.philox import Philox, Place
 from keenflow.ops.sampling.keys import KEY, SEED, key_of, stateless_op
 
 _WORDS = dtypes.INDICES | {dtypes.uint32, dtypes.uint64}
@@ -31,14 +32,23 @@ def _declare(name: str, bounds: str = "", seeds: Any = dtypes.INDICES, **rules: 
     return stateless_op(f"{name}V2", f"shape: Tshape, {KEY}{bounds}", outputs, types=types, **rules)
 
 
-def _of_dtype(name: str, sample: Callable[..., Array], default: DType, **more: Any) -> Op:
+def _of_dtype(
+    name: str,
+    sample: Callable[..., Array],
+    lowered: random_lowerings.Sampler,
+    default: DType,
+    **more: Any,
+) -> Op:
     def kernel(source: Philox, shape: Array, dtype: DType) -> Array:
         sizes = random_ops.requested_sizes(shape)
         count = math.prod(sizes)
         return sample(source, count, dtype)[:count].astype(dtype._numpy, copy=False).reshape(sizes)
 
+    def lower(m: Builder, place: Place, shape: Term, dtype: DType) -> Term:
+        return random_lowerings.drawn(m, lowered, place, m.ints(shape), dtype)
+
     rule = random_ops.requested_shape
-    return _declare(name, kernel=kernel, shape=rule, attrs={"dtype": default}, **more)
+    return _declare(name, kernel=kernel, shape=rule, lower=lower, attrs={"dtype": default}, **more)
 
 
 def _between(source: Philox, shape: Array, low: Array, high: Array) -> Array:
@@ -49,13 +59,18 @@ def _between(source: Philox, shape: Array, low: Array, high: Array) -> Array:
     return random_ops.integers_between(source, sizes, low, high)
 
 
-_of_floats = functools.partial(_of_dtype, default=dtypes.float32, dtypes=dtypes.FLOATS)
-Uniform = _of_floats("StatelessRandomUniform", random_ops.SAMPLERS["uniform"])
-Normal = _of_floats("StatelessRandomNormal", random_ops.SAMPLERS["normal"])
-Truncated = _of_floats("StatelessTruncatedNormal", random_ops.SAMPLERS["truncated"])
+def _of_floats(name: str, kind: str) -> Op:
+    samplers = random_ops.SAMPLERS[kind], random_lowerings.SAMPLERS[kind]
+    return _of_dtype(name, *samplers, dtypes.float32, dtypes=dtypes.FLOATS)
+
+
+Uniform = _of_floats("StatelessRandomUniform", "uniform")
+Normal = _of_floats("StatelessRandomNormal", "normal")
+Truncated = _of_floats("StatelessTruncatedNormal", "truncated")
 FullInt = _of_dtype(
     "StatelessRandomUniformFullInt",
     random_ops.random_integers,
+    random_lowerings.integers,
     dtypes.uint64,
     dtypes=_WORDS,
     seeds=_WORDS,
@@ -66,6 +81,7 @@ UniformInt = _declare(
     dtypes=_WORDS,
     kernel=_between,
     shape=random_ops.uniform_int_shape,
+    lower=lambda m, place, shape, *ends: random_lowerings.between(m, place, m.ints(shape), *ends),
 )
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Effect, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 from keenflow.ops import indices, resource
-from keenflow.ops.philox import Philox
+from keenflow.ops.philox import BLOCKS_PER_ELEMENT, Philox
 from keenflow.ops.random_ops import requested_sizes
-from keenflow.ops.random_streams import BLOCKS_PER_ELEMENT
 from keenflow.ops.sampling import distributions, rejection
-from keenflow.ops.sampling.keys import require_philox
+from keenflow.ops.sampling.keys import check_philox, require_philox, words_of
 
 STATE_SIZE = 3
 
@@ -45,6 +45,18 @@ def _read_and_skip(handle: Array, alg: Array, delta: Array) -> Array:
     return _advance(handle, alg, int(delta) * BLOCKS_PER_ELEMENT % 2**64)
 
 
+def _lower_read_and_skip(m: Builder, handle: Term, alg: Term, delta: Term) -> Term:
+    before = m.read(handle)
+    if before.dtype is not dtypes.int64 or before.shape != (STATE_SIZE,):
+        raise NotLowered
+    check_philox(m, alg)
+    start, sequence, key = words_of(m, before, STATE_SIZE)
+    moved = start + delta * BLOCKS_PER_ELEMENT
+    words = moved, sequence + m.cast(moved < start, dtypes.uint64), key
+    m.write(handle, m.cast(m.concat([m.reshape(word, [1]) for word in words], 0), dtypes.int64))
+    return before
+
+
 RngReadAndSkip = Op(
     "RngReadAndSkip",
     "resource: resource, alg: int32, delta: uint64",
@@ -52,6 +64,7 @@ RngReadAndSkip = Op(
     effects=Effect.READ | Effect.WRITE,
     kernel=_read_and_skip,
     shape=_skip_shape,
+    lower=_lower_read_and_skip,
     gradient=not_differentiable,
 )
 
