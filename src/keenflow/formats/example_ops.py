@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ _LISTS = {
     np.dtype(object): "bytes_list",
 }
 KINDS = frozenset({dtypes.float32, dtypes.int64, dtypes.string})
+# Slicing a repeated field is several times as fast as iterating over it.
+_copy = itemgetter(slice(None))
 
 
 class _Batch:
@@ -36,46 +39,53 @@ class _Batch:
         self._names = names.ravel()
         kind = examples.Example
         self._features = [messages.parse(kind, x).features.feature for x in serialized.flat]
+        self._layouts: dict[tuple[int, ...], tuple[Array, Array]] = {}
 
     def refuse(self, place: int, key: bytes, fault: str) -> Exception:
         name = self._names[place].decode(errors="replace") if self._names.size else place
         return invalid(f"In the example {name}, the feature {key.decode()!r} {fault}")
 
-    def lists(self, key: bytes, dtype: np.dtype[Any]) -> list[Any]:
-        """Each example's values, or None where it lacks the feature."""
+    def lists(self, key: bytes, dtype: np.dtype[Any]) -> tuple[list[Any], list[int]]:
+        """Each example's values, and their number. It has None for a feature that it lacks."""
         name, wanted = key.decode(), _LISTS[dtype]
-        found: list[Any] = []
-        for features in self._features:
-            feature = features.get(name)
-            kind = None if feature is None else feature.WhichOneof("kind")
-            if kind not in (None, wanted):
-                raise self.refuse(len(found), key, f"is a {kind}, not a {wanted}")
-            found.append(kind and getattr(feature, kind).value[:])
-        return found
+        # Indexing adds an entry without values where there is none, which counts as missing.
+        features = [each[name] for each in self._features]
+        found: list[Any] = [*map(_copy, map(attrgetter(f"{wanted}.value"), features))]
+        counts = [*map(len, found)]
+        if 0 in counts:
+            for place, feature in enumerate(features):
+                if counts[place] or (kind := feature.WhichOneof("kind")) == wanted:
+                    continue
+                if kind is not None:
+                    raise self.refuse(place, key, f"is a {kind}, not a {wanted}")
+                found[place] = None
+        return found, counts
 
-    def flat(self, key: bytes, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    def flat(self, key: bytes, dtype: np.dtype[Any]) -> tuple[Array, list[int]]:
         """All the values, and how many each example has."""
-        lists = [values or () for values in self.lists(key, dtype)]
-        counts = np.array(list(map(len, lists)), np.int64)
-        return np.fromiter(itertools.chain.from_iterable(lists), dtype, counts.sum()), counts
+        lists, counts = self.lists(key, dtype)
+        return _joined(filter(None, lists), dtype, sum(counts)), counts
 
     def fixed(self, key: bytes, default: Array, shape: tuple[int, ...]) -> Array:
-        size, lists = math.prod(shape), self.lists(key, default.dtype)
+        size, (lists, counts) = math.prod(shape), self.lists(key, default.dtype)
         if default.size and default.shape != shape:
             raise invalid(f"The default of {key!r} has the shape {default.shape}, not {shape}")
-        for place, values in enumerate(lists):
-            if values is None:
-                if size and not default.size:
-                    raise self.refuse(place, key, "is missing, and has no default")
-                lists[place] = default.ravel()
-            elif len(values) != size:
-                raise self.refuse(place, key, f"has {len(values)} values, not {size}")
-        return np.array(lists, default.dtype).reshape(self.shape + shape)
+        if not size or counts.count(size) < len(counts):
+            filler = default.ravel().tolist()
+            for place, values in enumerate(lists):
+                if values is None:
+                    if size and not default.size:
+                        raise self.refuse(place, key, "is missing, and has no default")
+                    lists[place] = filler
+                elif len(values) != size:
+                    raise self.refuse(place, key, f"has {len(values)} values, not {size}")
+        return _joined(lists, default.dtype, size * len(lists)).reshape(self.shape + shape)
 
     def padded(self, key: bytes, filler: Array, shape: tuple[int, ...]) -> Array:
         if filler.size != 1:
             raise invalid(f"The padding of {key!r} must be one value, not {filler.size}")
-        step, (values, counts) = math.prod(shape) or 1, self.flat(key, filler.dtype)
+        values, lengths = self.flat(key, filler.dtype)
+        step, counts = math.prod(shape) or 1, np.array(lengths, np.int64)
         for place in np.flatnonzero(counts % step).tolist():
             raise self.refuse(place, key, f"has {counts[place]} values, not a multiple of {step}")
         longest = counts.max(initial=0)
@@ -92,10 +102,23 @@ class _Batch:
 
     def sparse(self, key: bytes, dtype: DType) -> tuple[Array, Array, Array]:
         values, counts = self.flat(key, dtype._numpy)
-        rows = np.repeat(np.arange(len(counts)), counts)
-        places = np.arange(len(values)) - (counts.cumsum() - counts)[rows]
-        indices = np.column_stack([rows, places] if self.shape else [places])
-        return indices, values, np.array([*self.shape, counts.max(initial=0)])
+        # Most features have one value in each example, and so share their indices.
+        if (lengths := tuple(counts)) not in self._layouts:
+            self._layouts[lengths] = self._layout(np.array(counts, np.int64))
+        indices, shape = self._layouts[lengths]
+        return indices, values, shape
+
+    def _layout(self, counts: Array) -> tuple[Array, Array]:
+        rows = np.arange(len(counts)).repeat(counts)
+        indices = np.empty((len(rows), 2), np.int64)
+        indices[:, 0] = rows
+        indices[:, 1] = np.arange(len(rows)) - (counts.cumsum() - counts).take(rows)
+        longest = counts.item(counts.argmax()) if len(counts) else 0
+        return indices if self.shape else indices[:, 1:], np.array([*self.shape, longest])
+
+
+def _joined(lists: Iterable[list[Any]], dtype: np.dtype[Any], count: int) -> Array:
+    return np.fromiter(itertools.chain.from_iterable(lists), dtype, count)
 
 
 def _check_batch(serialized: Operand | Array) -> None:
@@ -135,7 +158,7 @@ def _parse(
         *itertools.chain.from_iterable(zip(*sparse, strict=True)),
         *map(batch.dense, dense_keys.flat, defaults, dense_shapes),
         *[values for values, _ in ragged],
-        *[np.append(0, counts.cumsum()) if batch.shape else counts[:0] for _, counts in ragged],
+        *[np.cumsum([0, *counts] if batch.shape else []) for _, counts in ragged],
     ]
 
 

@@ -36,12 +36,12 @@ def _count(x: Array, size: Array, weights: Array, by_row: bool, binary_output: b
     width = size.item()
     sizes = _bins_shape(x.shape, width, weights.shape, by_row) or ()
     indices.check_room(sizes, np.dtype(np.intp).itemsize)
-    if x.min(initial=0) < 0:
+    if x.size and x.item(x.argmin()) < 0:
         raise invalid("The values to count must not be negative")
     rows = len(x) if len(sizes) == 2 else 1
     bins = x + np.arange(rows)[:, None] * width if len(sizes) == 2 else x
     is_weighted = bool(weights.size) and not binary_output
-    if x.max(initial=-1) >= width:
+    if x.size and x.item(x.argmax()) >= width:
         bins, weights = bins[x < width], weights[x < width] if is_weighted else weights
     if is_weighted:
         return places.summed_at(rows * width, bins.ravel(), weights.reshape(-1, 1)).reshape(sizes)

@@ -1,7 +1,7 @@
 """Conversion between dtypes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,11 @@ def _cast(x: Array, DstT: DType, Truncate: bool = False) -> Array:
     return x.astype(DstT._numpy)
 
 
+def _specialized(DstT: DType, Truncate: bool) -> Callable[[Array], Array]:
+    target, plain = DstT._numpy, "" if Truncate or DstT is dtypes.string else "biuf"
+    return lambda x: x.astype(target) if x.dtype.kind in plain else _cast(x, DstT, Truncate)
+
+
 def _known_sizes(x: Operand, DstT: DType, Truncate: bool) -> Array | None:
     if x.value is None or x.dtype not in INDICES or DstT not in INDICES:
         return None
@@ -69,7 +74,7 @@ Cast = Op(
     types={"SrcT": PLAIN, "DstT": PLAIN},
     attrs={"DstT": REQUIRED, "Truncate": False},
     kernel=_cast,
-    specialize=lambda DstT, Truncate: lambda x: _cast(x, DstT, Truncate),
+    specialize=_specialized,
     shape=lambda x, DstT, Truncate: x.shape,
     partial=_known_sizes,
     lower=_lower,

@@ -30,6 +30,10 @@ __all__ = [
     "where",
 ]
 
+# From these sizes on, a kernel with more NumPy calls is the quicker one.
+_FEW_FLAGS = 512
+_MANY_STRINGS = 1024
+
 
 def _ordering(name: str, kernel: Any, element: Any) -> Op:
     return elementwise(
@@ -69,13 +73,28 @@ def _equality_shape(x: Operand, y: Operand, incompatible_shape_error: bool) -> S
     return shapes.broadcast(x.shape, y.shape)
 
 
-def _equality(name: str, compare: Any, element: Callable[..., Term], on_clash: bool) -> Op:
+def _compare_strings(ufunc: np.ufunc, x: Array, y: Array) -> Any:
+    """Most of a padded tensor is one and the same object, which its address tells at once."""
+    if y.ndim or x.size < _MANY_STRINGS:
+        return ufunc(x, y)
+    (others,) = (np.frombuffer(x.tobytes(), np.intp) != id(y.item())).nonzero()
+    if 2 * len(others) > x.size:
+        return ufunc(x, y)
+    result = np.full(x.shape, ufunc(y, y))
+    result.ravel()[others] = ufunc(x.take(others), y)
+    return result
+
+
+def _equality(name: str, ufunc: np.ufunc, element: Callable[..., Term], on_clash: bool) -> Op:
     """Unless `incompatible_shape_error` is set, shapes that clash give the scalar `on_clash`."""
 
     def kernel(x: Array, y: Array, incompatible_shape_error: bool) -> Any:
         if not incompatible_shape_error and _clash(x.shape, y.shape):
             return on_clash
         return compare(x, y)
+
+    def compare(x: Array, y: Array) -> Any:
+        return _compare_strings(ufunc, x, y) if x.dtype.hasobject else ufunc(x, y)
 
     def lower(m: Builder, x: Term, y: Term, incompatible_shape_error: bool) -> Term:
         return m.literal(on_clash, dtypes.bool) if _clash(x.shape, y.shape) else element(m, x, y)
@@ -136,7 +155,11 @@ def _true_indices(condition: Array) -> Array:
     if not condition.ndim:
         raise errors.invalid("The condition must have a rank of at least 1, but is a scalar")
     # NumPy searches only a vector of bool without a branch for each element.
-    rest = np.flatnonzero(condition.astype(bool, copy=False)).astype(np.int64, copy=False)
+    (rest,) = condition.astype(bool, copy=False).ravel().nonzero()
+    if condition.ndim == 1:
+        return rest[:, None]
+    if condition.size <= _FEW_FLAGS:
+        return np.array(condition.nonzero()).T.copy()
     found = np.empty((len(rest), condition.ndim), np.int64)
     for axis in range(condition.ndim - 1, 0, -1):
         size = condition.shape[axis]

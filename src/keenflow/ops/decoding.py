@@ -1,7 +1,6 @@
 """Strings as raw numbers, as base64, and as compressed data."""
 
 import base64
-import re
 import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,7 +16,7 @@ from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 
 _WINDOW_BITS = {"": None, "ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
-_BASE64 = re.compile(rb"(?:[\w-]{4})*+(?:[\w-]{2}(?:==)?|[\w-]{3}=?)?")
+_BASE64_DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 
 def strings(values: Iterable[bytes], shape: tuple[int, ...]) -> Array:
@@ -104,7 +103,10 @@ def _encode_base64(data: bytes, pad: bool) -> bytes:
 
 
 def _decode_base64(text: bytes) -> bytes:
-    if not _BASE64.fullmatch(text):
+    digits = text.rstrip(b"=")
+    missing = -len(digits) % 4
+    is_whole = missing < 3 and len(text) - len(digits) in (0, missing)
+    if not is_whole or digits.translate(None, _BASE64_DIGITS):
         raise invalid(f"{text!r:.80} is not web-safe base64, which has - and _ for + and /")
     return base64.urlsafe_b64decode(text + b"==")
 

@@ -16,11 +16,14 @@ from keenflow.ops.results import named_results
 __all__ = ["unique", "unique_with_counts"]
 
 _TYPES = {"T": dtypes.PLAIN - dtypes.COMPLEX, "out_idx": dtypes.INDICES}
+# Up to this many integers, a dict is quicker than a dozen NumPy calls.
+_FEW = 200
+_SMALL_TABLE = 1 << 13
 
 
 def _codes(x: Array) -> Array:
     """Small numbers that are equal where the elements of a vector are. NaN equals nothing."""
-    if x.dtype.kind in "iu" and x.size and int(x.max()) - int(x.min()) <= 4 * x.size:
+    if x.dtype.kind in "iu" and x.size and int(x.max()) - int(x.min()) <= 4 * x.size + _SMALL_TABLE:
         wide = x if x.dtype == np.uint64 else x.astype(np.intp, copy=False)
         return (wide - wide.min()).astype(np.intp, copy=False)
     if x.dtype.hasobject:
@@ -49,7 +52,16 @@ def _axis(shape: Shape, axes: Any) -> int | None:
     return normalize_axis(int(axes[0]), len(shape))
 
 
+def _by_dict(x: Array) -> list[Array]:
+    seen: dict[Any, int] = {}
+    numbers = [seen.setdefault(element, len(seen)) for element in x.tolist()]
+    return [np.fromiter(seen, x.dtype, len(seen)), np.fromiter(numbers, np.intp, len(x))]
+
+
 def _distinct(x: Array, axis: Array | None, with_counts: bool) -> list[Array]:
+    if axis is None and x.ndim == 1 and x.dtype.kind in ("iuO" if len(x) <= _FEW else "O"):
+        found = _by_dict(x)
+        return [*found, np.bincount(found[1])] if with_counts else found
     if axis is not None and axis.ndim != 1:
         raise ValueError
     along = _axis(x.shape, [] if axis is None else axis.tolist()) or 0

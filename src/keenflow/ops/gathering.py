@@ -56,7 +56,16 @@ def gathered(
     return (*params[:axis], *chosen[batch:], *params[axis + 1 :])
 
 
+def gather_rows(params: Array, chosen: Array) -> Any:
+    places.check(chosen, len(params), "indices")
+    if chosen.size > len(params):
+        indices.check_room((*chosen.shape, *params.shape[1:]), params.itemsize)
+    return params.take(chosen, 0)
+
+
 def _gather(params: Array, chosen: Array, axis: Array, batch_dims: int) -> Any:
+    if not (batch_dims or axis.ndim or axis.item()):
+        return gather_rows(params, chosen)
     indices.require_scalar(axis.shape, "axis")
     position = normalize_axis(axis.item(), params.ndim)
     batch = batch_rank(batch_dims, chosen.ndim)

@@ -132,6 +132,8 @@ _axis_inserter = functools.lru_cache(KEPT)(insert_axis)
 
 
 def _pack(*parts: Array, axis: int) -> Array:
+    if not (axis or parts[0].ndim or parts[0].dtype.hasobject):
+        return np.array(parts)
     return np.concatenate([*map(_axis_inserter(axis), parts)], axis)
 
 

@@ -43,8 +43,11 @@ def declare(
 ) -> Op:
     """Declares an op that moves its first input as its second, an integer tensor, says."""
 
+    kept = functools.lru_cache(KEPT)(lambda values: specialize(np.array(values, np.int64)))
+
     def kernel(x: Array, argument: Array) -> Array:
-        return specialize(argument)(x)
+        special = kept(tuple(argument.tolist())) if argument.ndim == 1 else specialize(argument)
+        return special(x)
 
     return Op(
         name,

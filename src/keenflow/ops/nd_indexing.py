@@ -43,6 +43,8 @@ __all__ = [
 
 POLICY = {"bad_indices_policy": ""}
 _COORDINATE_DTYPES = places.INDEX_DTYPES | {dtypes.uint16}
+# Up to here, one call that does everything is quicker than several vectorised ones.
+_FEW_COORDINATES = 4096
 
 
 def picked_shape(whole: Shape, chosen: Shape) -> Shape:
@@ -70,6 +72,11 @@ def _rows(whole: tuple[int, ...], chosen: Array, policy: str) -> tuple[Array, Ar
     if policy not in places.IGNORES:
         raise invalid(f"bad_indices_policy must be one of {list(places.IGNORES)}, not {policy!r}")
     points = places.as_matrix(chosen, chosen.ndim - 1)
+    if 0 < points.size <= _FEW_COORDINATES:
+        try:
+            return np.asarray(np.ravel_multi_index(points.T, whole[: points.shape[1]])), None
+        except ValueError:
+            pass  # Some coordinate is bad.
     rows, good = np.zeros(len(points), np.intp), None
     for axis, column in enumerate(points.T):
         column = column.astype(np.intp)

@@ -95,6 +95,8 @@ def _leading(condition: Any, x: Any) -> tuple[Size, ...]:
 
 
 def _select(condition: Array, t: Array, e: Array) -> Array:
+    if condition.shape == t.shape == e.shape:
+        return np.where(condition, t, e)
     _select_shape(condition, t, e)
     return np.where(condition.reshape(_leading(condition, t)), t, e)
 

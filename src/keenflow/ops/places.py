@@ -24,6 +24,8 @@ _WIDE_ROW = 16
 _FULL_ROUND = 4096
 # From this many elements on, a sum is worth loading SciPy for.
 _LARGE_SUM = 1 << 17
+# From this many elements for each sum on, it is worth a call of its own.
+_LONG_RUN = 512
 
 
 def check(chosen: Array, limit: int, name: str, may_be_negative: bool = False) -> None:
@@ -40,6 +42,8 @@ def check(chosen: Array, limit: int, name: str, may_be_negative: bool = False) -
 
 def as_matrix(x: Array, leading: int) -> Array:
     """`x` with its first `leading` axes as the rows."""
+    if leading == 1 and x.ndim == 2:
+        return x
     return x.reshape(math.prod(x.shape[:leading]), math.prod(x.shape[leading:]))
 
 
@@ -103,6 +107,27 @@ def summed_at(count: int, rows: Array, updates: Array) -> Array:
     totals = indices.zeros((count, width), dtype)
     combine_at(np.logical_or if dtype.kind == "b" else np.add, totals, rows, updates)
     return totals
+
+
+def summed_runs(count: int, rows: Array, data: Array, chosen: Array) -> Array:
+    """`summed_at` of `data[chosen]` as a matrix, for `rows` that are in order."""
+    dtype, width = data.dtype, math.prod(data.shape[1:])
+    is_plain = dtype.char in "fd" and width > 1
+    if is_plain and len(rows) * width >= _LARGE_SUM and data.flags.c_contiguous:
+        from scipy.sparse import csr_array
+
+        indices.check_room((count, width), dtype.itemsize)
+        parts = np.ones(len(rows), dtype), chosen, rows.searchsorted(np.arange(count + 1))
+        product: Array = csr_array(parts, shape=(count, len(data))) @ as_matrix(data, 1)
+        return product
+    updates = as_matrix(data.take(chosen, 0), 1)
+    if is_plain and count * _LONG_RUN <= updates.size:
+        totals = np.empty((count, width), dtype)
+        ends = rows.searchsorted(np.arange(count + 1)).tolist()
+        for total, start, stop in zip(totals, ends, ends[1:], strict=False):
+            np.add.reduce(updates[start:stop], 0, None, total)
+        return totals
+    return summed_at(count, rows, updates)
 
 
 def without_negatives(rows: Array, updates: Array) -> tuple[Array, Array]:

@@ -154,9 +154,9 @@ def sorted_count(ids: Array) -> int:
     """The number of segments, of ids that must be in order."""
     if not ids.size:
         return 0
-    if ids[0] < 0 or (ids[1:] < ids[:-1]).any():
+    if ids.item(0) < 0 or np.count_nonzero(ids[1:] < ids[:-1]):
         raise invalid("The segment ids must be in increasing order, and not negative")
-    return int(ids[-1]) + 1
+    return int(ids.item(-1)) + 1
 
 
 def averaged(totals: Array, ids: Array, root: bool = False) -> Array:

@@ -1,6 +1,7 @@
 """The ops that take a regular part of a tensor, and the one that puts such a part back."""
 
 import builtins
+import functools
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -127,11 +128,14 @@ def _span(size: Size, entry: builtins.slice) -> tuple[Size, Size, int]:
     return start, distance if abs(step) == 1 else (distance - 1) // abs(step) + 1, step
 
 
+_decoded = functools.lru_cache(indices.KEPT)(_decode)
+
+
 def subscript(bounds: Sequence[Array], masks: dict[str, int]) -> tuple[Any, ...]:
     begin, end, strides = bounds
     if not begin.ndim == end.ndim == strides.ndim == 1:
         raise ValueError
-    return _decode(begin.tolist(), end.tolist(), strides.tolist(), **masks)
+    return _decoded((*begin.tolist(),), (*end.tolist(),), (*strides.tolist(),), **masks)
 
 
 def sliced_shape(shape: Shape, bounds: Sequence[Operand], masks: dict[str, int]) -> Shape:
@@ -359,10 +363,13 @@ def _misfit(shape: Sequence[Size], starts: Sequence[Size], sizes: Sequence[Size]
 def _slice(x: Array, begin: Array, size: Array) -> Array:
     if not begin.ndim == size.ndim == 1:
         raise ValueError
-    starts = begin.tolist()
-    counts = _counts(x.shape, starts, size.tolist())
-    spans: Any = [builtins.slice(at, at + count) for at, count in zip(starts, counts, strict=True)]
-    return x[(*spans, ...)]
+    return x[_spans(x.shape, tuple(begin.tolist()), tuple(size.tolist()))]
+
+
+@functools.lru_cache(indices.KEPT)
+def _spans(shape: tuple[int, ...], starts: tuple[int, ...], sizes: tuple[int, ...]) -> Any:
+    counts = _counts(shape, starts, sizes)
+    return *[builtins.slice(at, at + count) for at, count in zip(starts, counts, strict=True)], ...
 
 
 def _slice_shape(x: Operand, begin: Operand, size: Operand) -> Shape:

@@ -13,6 +13,7 @@ from keenflow.core.attributes import Attr
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape, Size, show
 from keenflow.core.tensor import Array, Tensor
@@ -31,6 +32,7 @@ __all__ = ["argsort", "searchsorted", "sort", "top_k"]
 _SHORT_ROW = 32
 # Up to this many values to a row, bisecting all rows at once beats a call for each row.
 _FEW_VALUES = 16
+_SHORT_ROW = 32
 
 
 # TopKV2 and TopK
@@ -245,6 +247,21 @@ def _bound(name: str, side: Any, is_before: np.ufunc) -> Op:
             found[np.isnan(values)] = 0 if side == "left" else ordered.shape[1]
         return found
 
+    def lower(m: Builder, ordered: Term, values: Term, out_type: DType) -> Term:
+        """Counts the elements that come before each value, which beats a search of a short row."""
+        rows, length = ordered.shape
+        if not 0 < length <= _SHORT_ROW:
+            raise NotLowered
+        first, rest = (m.slice(ordered, [0, at], [rows, length - 1], [1, 1]) for at in (0, 1))
+        # What a search finds in a row that is not sorted is the kernel's to say.
+        m.check(first <= rest)
+        m.check(m.equal(ordered, ordered))
+        total = m.literal(0, out_type)
+        for at in range(length):
+            element = m.slice(ordered, [0, at], [rows, 1], [1, 1])
+            total += m.cast(element < values if side == "left" else ~(values < element), out_type)
+        return total
+
     return Op(
         name,
         "sorted_inputs: T, values: T",
@@ -253,6 +270,7 @@ def _bound(name: str, side: Any, is_before: np.ufunc) -> Op:
         attrs={"out_type": dtypes.int32},
         kernel=kernel,
         shape=_bound_shape,
+        lower=lower,
         gradient=not_differentiable,
         batch=batching.folded(),
     )

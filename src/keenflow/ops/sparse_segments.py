@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from keenflow.core import dtypes, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand
@@ -20,6 +18,8 @@ __all__ = ["sparse_segment_mean", "sparse_segment_sqrt_n", "sparse_segment_sum"]
 
 _TYPES = {"T": dtypes.FLOATS, "Tidx": dtypes.INDICES, "Tsegmentids": dtypes.INDICES}
 _PICKS = "indices: Tidx, segment_ids: Tsegmentids"
+# The ops that take the number of segments from the last id.
+UNCOUNTED: list[Op] = []
 
 
 def _result_shape(data: Shape, chosen: Shape, ids: Shape, count: Size) -> Shape:
@@ -73,13 +73,14 @@ def _declare(kind: str, transposed: Op, counted: bool) -> Op:
     def kernel(
         data: Array, chosen: Array, ids: Array, *given: Array, sparse_gradient: bool
     ) -> Array:
-        _result_shape(data.shape, chosen.shape, ids.shape, None)
+        if not data.ndim or ids.ndim != 1 or chosen.shape != ids.shape:
+            raise ValueError
         needed = sorted_count(ids)
         count = given[0].item() if given else needed
         if count < needed:
             raise invalid(f"num_segments = {count} is too few for ids that need {needed}")
         places.check(chosen, len(data), "indices")
-        totals = places.summed_at(count, ids, places.as_matrix(np.take(data, chosen, 0), 1))
+        totals = places.summed_runs(count, ids, data, chosen)
         if kind != "Sum":
             totals = averaged(totals, ids, kind == "SqrtN")
         return totals.reshape(count, *data.shape[1:])
@@ -113,6 +114,7 @@ def _declare(kind: str, transposed: Op, counted: bool) -> Op:
 def _reduction(kind: str, name: str, result: str) -> Any:
     transposed = _declare_gradient(kind)
     plain, counted = _declare(kind, transposed, False), _declare(kind, transposed, True)
+    UNCOUNTED.append(plain)
 
     def reduce(
         data: Any,

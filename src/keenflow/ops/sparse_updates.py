@@ -84,10 +84,11 @@ def _first_free_axis(batch_dims: int, chosen: Shape) -> int:
     return gathering.batch_rank(batch_dims, len(chosen or ())) if batch_dims else 0
 
 
-def _gather(table: Array, chosen: Array, batch_dims: int, validate_indices: bool) -> Array:
+def _gather(table: Array, chosen: Array, batch_dims: int, validate_indices: bool) -> Any:
+    if not batch_dims:
+        return gathering.gather_rows(table, chosen)
     axis = _first_free_axis(batch_dims, chosen.shape)
-    picked: Array = gathering.GatherV2.kernel(table, chosen, np.array(axis), batch_dims=axis)
-    return picked
+    return gathering.GatherV2.kernel(table, chosen, np.array(axis), batch_dims=axis)
 
 
 def _gather_shape(handle: Operand, chosen: Operand, batch_dims: int, **_: Any) -> Shape:

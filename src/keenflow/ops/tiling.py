@@ -1,5 +1,7 @@
 """Repeats a whole tensor along its axes."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +29,10 @@ from keenflow.ops.indices import Gradients
 
 __all__ = ["tile"]
 
+# Up to here, one assignment that broadcasts is quicker than `np.tile`.
+_SMALL = 1024
+_MOST_AXES = 32
+
 
 def _tiled(shape: Sequence[Size], counts: Sequence[Size]) -> tuple[Size, ...]:
     if len(counts) != len(shape) or any(count is not None and count < 0 for count in counts):
@@ -50,9 +56,24 @@ def _interleaved(counts: Sequence[Size], shape: Sequence[Size]) -> list[Size]:
 def _tile(x: Array, multiples: Array) -> Array:
     if multiples.ndim != 1:
         raise ValueError
-    shape = _tiled(x.shape, multiples.tolist())
+    shape, once, copies = _layout(x.shape, tuple(multiples.tolist()))
+    if shape == x.shape:
+        return x
     indices.check_room(shape, x.itemsize)
-    return np.empty(shape, x.dtype) if 0 in shape else np.tile(x, multiples.tolist())
+    if 0 in shape:
+        return np.empty(shape, x.dtype)
+    if math.prod(shape) > _SMALL or len(copies) > _MOST_AXES:
+        return np.tile(x, multiples.tolist())
+    result = np.empty(copies, x.dtype)
+    result[...] = x.reshape(once)
+    return result.reshape(shape)
+
+
+@functools.lru_cache(indices.KEPT)
+def _layout(shape: tuple[int, ...], counts: tuple[int, ...]) -> tuple[Any, ...]:
+    """The result's shape, then the input's and the result's with each axis cut in two."""
+    once = _interleaved([1] * len(shape), shape)
+    return _tiled(shape, counts), once, _interleaved(counts, shape)
 
 
 def _tile_shape(x: Operand, multiples: Operand) -> Shape:

@@ -1,6 +1,7 @@
 """Boxes cut from a batch of images and resized to one size."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -77,7 +78,7 @@ def _crop(
     image, channels = np.ascontiguousarray(image), image.shape[3]
     crops = np.empty((*grid.inside.shape, channels), np.float32)
     across = grid.across[..., None].repeat(channels, 3)
-    for part in weights.pieces(crops):
+    for part in weights.pieces(len(crops), math.prod(crops.shape[1:])):
         a, b, c, d = _pixels_at(image, [corner[part] for corner in grid.corners])
         top, bottom = weights.between(a, b, across[part]), weights.between(c, d, across[part])
         crops[part] = weights.between(top, bottom, grid.down[part, ..., None])

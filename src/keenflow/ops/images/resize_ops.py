@@ -75,27 +75,42 @@ def _original_shape(grads: Any, images: Any, *pairs: Any, **attrs: Any) -> Shape
     return shapes.merge(images.shape, (count, None, None, channels))
 
 
+@functools.lru_cache(32)
+def _bilinear_plan(
+    shape: tuple[int, ...], rows: int, columns: int, **attrs: bool
+) -> tuple[list[Array], Array, list[tuple[Any, ...]]]:
+    """The two sources of each element of a row and their shares, then the same for the rows.
+
+    Those come in pieces, each with the input rows that it needs.
+    """
+    count, height, width, channels = shape
+    above, below, down = weights.bilinear_pixels(height, rows, **attrs)
+    left, right, across = weights.bilinear_pixels(width, columns, **attrs)
+    sides = [(side[:, None] * channels + np.arange(channels)).ravel() for side in (left, right)]
+    # The two input rows of each output row, counted through the whole batch.
+    firsts = height * np.arange(count)[:, None]
+    sources = np.array([(side + firsts).ravel() for side in (above, below)])
+    down, pieces = np.tile(down, count)[:, None], []
+    for part in weights.pieces(count * rows, columns * channels):
+        needed = np.unique(sources[:, part])
+        is_run = needed[-1] - needed[0] < len(needed)
+        taken = slice(needed[0], needed[-1] + 1) if is_run else needed
+        pieces.append((part, taken, *needed.searchsorted(sources[:, part]), down[part]))
+    return sides, across.repeat(channels), pieces
+
+
 def _bilinear(images: Array, size: Array, **attrs: bool) -> Array:
     rows, columns = checked_size(images, size, **attrs)
     count, height, width, channels = images.shape
-    above, below, down = weights.bilinear_pixels(height, rows, **attrs)
-    left, right, across = weights.bilinear_pixels(width, columns, **attrs)
+    sides, across, pieces = _bilinear_plan(images.shape, rows, columns, **attrs)
     lines = images.reshape(count * height, width * channels)
-    # The two input rows of each output row, counted through the whole batch.
-    sources = (np.stack([above, below])[:, None] + height * np.arange(count)[:, None]).reshape(
-        2, -1
-    )
-    down, across = np.tile(down, count)[:, None], across.repeat(channels)
-    sides = [(side[:, None] * channels + np.arange(channels)).ravel() for side in (left, right)]
     result = np.empty((count * rows, columns * channels), np.float32)
-    for part in weights.pieces(result):
-        needed = np.unique(sources[:, part])
-        used = lines.take(needed, 0)
-        start, end = (used.take(x, 1, mode="wrap").astype(np.float32, copy=False) for x in sides)
+    for part, needed, upper, lower, down in pieces:
+        used = lines[needed]
+        start, end = [used.take(x, 1, mode="wrap").astype(np.float32, copy=False) for x in sides]
         resized = weights.between(start, end, across)
-        upper, lower = needed.searchsorted(sources[:, part])
         resized.take(lower, 0, result[part], "wrap")
-        weights.between(resized.take(upper, 0), result[part], down[part])
+        weights.between(resized.take(upper, 0), result[part], down)
     return result.reshape(count, rows, columns, channels)
 
 

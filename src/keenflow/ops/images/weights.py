@@ -72,10 +72,10 @@ def neighbours(positions: Array, size: int) -> tuple[Array, Array, Array]:
     return before, after, positions - floor
 
 
-def pieces(result: Array) -> list[slice]:
-    """Runs of the first axis that are small enough to be worked on in the processor's cache."""
-    step = max(_PIECE * len(result) // max(result.size, 1), 1)
-    return [slice(start, start + step) for start in range(0, len(result), step)]
+def pieces(count: int, width: int) -> list[slice]:
+    """Runs of `count` rows that are small enough to be worked on in the processor's cache."""
+    step = max(_PIECE // max(width, 1), 1)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def between(start: Array, end: Array, share: Array) -> Array:

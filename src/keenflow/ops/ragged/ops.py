@@ -21,13 +21,16 @@ _SPLITS = {"Tsplits": dtypes.INDICES}
 
 
 def splits_of(lengths: Any) -> Array:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    splits = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, 0, np.int64, splits[1:])
+    return splits
 
 
 def check_splits(splits: Array, count: int) -> None:
     """They must cut exactly `count` values into rows."""
     is_vector = splits.ndim == 1 and splits.size
-    if not is_vector or splits[0] or splits[-1] != count or (splits[1:] < splits[:-1]).any():
+    has_ends = is_vector and not splits.item(0) and splits.item(-1) == count
+    if not has_ends or np.count_nonzero(splits[1:] < splits[:-1]):
         raise invalid(f"Row splits must rise from 0 to {count}, the number of values: {splits}")
 
 
@@ -42,7 +45,7 @@ def _check_nested(nested: Sequence[Array], values: Array) -> None:
 
 def columns_of(splits: Array) -> Array:
     """Each value's position in its row."""
-    result: Array = np.arange(splits[-1]) - splits[:-1].repeat(np.diff(splits))
+    result: Array = np.arange(splits[-1]) - splits[:-1].repeat(splits[1:] - splits[:-1])
     return result
 
 

@@ -16,10 +16,16 @@ from keenflow.ops.gathering import unsorted_segment_sum
 from keenflow.ops.movement import reshape
 
 PARTS = "{0}indices: int64, {0}values: T, {0}shape: int64"
+# Up to this many places, one call that does everything is quicker than several vectorised ones.
+_FEW = 2048
 
 
 def measure(places: Any, values: Any, sizes: Any) -> tuple[Size, Size]:
     """The number of entries and the rank, from the three parts as arrays or as operands."""
+    if type(places) is np.ndarray and places.ndim == 2:
+        count, rank = places.shape
+        if values.shape == (count,) and sizes.shape == (rank,):
+            return count, rank
     try:
         count, rank = shapes.merge(places.shape, (None, None)) or ()
         (count,) = shapes.merge(values.shape, (count,)) or ()
@@ -43,10 +49,10 @@ def check(places: Array, values: Array, sizes: Array) -> None:
 
 
 def check_bounds(places: Array, sizes: Array) -> None:
-    if sizes.min(initial=0) < 0:
+    if min(sizes.tolist(), default=0) < 0:
         raise invalid(f"The dense shape {show(sizes.tolist())} has a negative size")
-    for column, size in zip(places.T, sizes, strict=True):
-        if len(column) and (column.min() < 0 or column.max() >= size):
+    for column, size in zip(places.T, sizes.tolist(), strict=True):
+        if len(column) and (column[column.argmin()] < 0 or column[column.argmax()] >= size):
             row = ((places < 0) | (places >= sizes)).any(1).argmax()
             raise invalid(
                 f"indices[{row}] = {show(places[row].tolist())} is out of bounds for the shape "
@@ -56,7 +62,7 @@ def check_bounds(places: Array, sizes: Array) -> None:
 
 def check_order(places: Array, order: Array) -> None:
     """`order` holds the `keys` of the places."""
-    if (wrong := order[1:] <= order[:-1]).any():
+    if np.count_nonzero(wrong := order[1:] <= order[:-1]):
         row = wrong.argmax() + 1
         fault = "is repeated" if order[row] == order[row - 1] else "is out of order"
         raise invalid(
@@ -71,6 +77,17 @@ def offsets(places: Array, sizes: Sequence[int]) -> Array:
         result *= size
         result += column
     return result
+
+
+def checked_offsets(places: Array, sizes: Array) -> Array:
+    """`offsets`, of places that must lie within the dense shape."""
+    if 0 < len(places) <= _FEW:
+        try:
+            return np.asarray(np.ravel_multi_index(places.T, sizes.tolist()))
+        except ValueError:
+            pass  # A place is out of bounds, or NumPy could not have such a shape.
+    check_bounds(places, sizes)
+    return offsets(places, sizes.tolist())
 
 
 def keys(places: Array) -> Array:

@@ -1,5 +1,6 @@
 """The ops that move the entries of a sparse tensor without computing on their values."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.attributes import Attr
-from keenflow.core.errors import invalid
+from keenflow.core.errors import InvalidArgumentError, invalid
+from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import indices, measures
+from keenflow.ops import indices, measures, place_lowerings
 from keenflow.ops.comparison import where
 from keenflow.ops.gathering import gather
 from keenflow.ops.movement import reshape
@@ -37,12 +39,12 @@ def _to_dense(
     indices.require_scalar(default.shape, "default_value")
     places = places if places.ndim > 1 else places.reshape(-1, 1)
     values = values if values.ndim else np.broadcast_to(values, len(places))
-    entries.check(places, values, sizes)
+    measure(places, values, sizes)
+    offsets = entries.checked_offsets(places, sizes)
     dense = indices.filled(sizes.tolist(), default)
-    offsets = entries.offsets(places, dense.shape)
     if validate_indices:
         entries.check_order(places, offsets)
-    dense.reshape(-1)[offsets] = values
+    dense.ravel()[offsets] = values
     return dense
 
 
@@ -111,17 +113,49 @@ def _reshape_shapes(places: Any, old: Any, new: Any) -> list[Shape]:
     return part_shapes(new_rank, count)[::2]
 
 
-def _reshape(places: Array, old: Array, new: Array) -> list[Array]:
-    _reshape_shapes(places, old, new)
-    entries.check_bounds(places, old)
-    sizes = inferred_sizes(old.tolist(), new.tolist())
+@functools.lru_cache(indices.KEPT)
+def _new_sizes(old: tuple[int, ...], new: tuple[int, ...]) -> tuple[int, ...]:
+    sizes = inferred_sizes([*old], [*new])
     if math.prod(sizes) >= 2**63:
         raise invalid(f"Shape {show(sizes)} would have more than 2**63 - 1 elements")
-    offsets = entries.offsets(places, old.tolist())
+    return tuple(sizes)
+
+
+def _reshape(places: Array, old: Array, new: Array) -> list[Array]:
+    if old.shape != places.shape[1:] or not old.ndim == new.ndim == 1:
+        raise ValueError
+    offsets, before = entries.checked_offsets(places, old), tuple(old.tolist())
+    sizes = _new_sizes(before, tuple(new.tolist()))
+    if sizes == before:
+        return [places, old]
     moved = np.empty((len(places), len(sizes)), np.int64)
-    for axis in reversed(range(len(sizes))):
-        offsets, moved[:, axis] = np.divmod(offsets, sizes[axis])
+    for axis in range(len(sizes) - 1, 0, -1):
+        outer = offsets // sizes[axis]
+        np.subtract(offsets, outer * sizes[axis], moved[:, axis])
+        offsets = outer
+    moved[:, :1] = offsets[:, None]
     return [moved, np.array(sizes)]
+
+
+def _lower_reshape(m: Builder, places: Term, old: Term, new: Term) -> list[Term]:
+    before, count = m.ints(old), places.shape[0]
+    try:
+        sizes = inferred_sizes(before, m.ints(new))
+    except InvalidArgumentError:
+        raise NotLowered from None
+    if not (before and sizes and min(before) > 0 and math.prod(sizes) < 2**63):
+        raise NotLowered
+    offsets = m.literal(0, dtypes.int64)
+    for axis, size in enumerate(before):
+        column = m.slice(places, [0, axis], [count, 1], [1, 1])
+        offsets = offsets * size + place_lowerings.checked(m, column, size)
+    if sizes == before:
+        return [places, old]
+    columns = []
+    for size in sizes[:0:-1]:
+        columns.append(m.rem(offsets, size))
+        offsets = offsets / size
+    return [m.concat([offsets, *columns[::-1]], 1), m.literal(sizes, dtypes.int64)]
 
 
 SparseReshape = Op(
@@ -130,6 +164,7 @@ SparseReshape = Op(
     "output_indices: int64, output_shape: int64",
     kernel=_reshape,
     shape=_reshape_shapes,
+    lower=_lower_reshape,
     gradient=not_differentiable,
 )
 
@@ -233,13 +268,16 @@ def _filled_shapes(places: Any, values: Any, sizes: Operand, default: Any) -> li
 def _fill_empty_rows(places: Array, values: Array, sizes: Array, default: Array) -> list[Array]:
     count, rank = measure(places, values, sizes)
     indices.require_scalar(default.shape, "default_value")
-    entries.check_bounds(places[:, :1], sizes[:1])
+    rows = entries.checked_offsets(places[:, :1], sizes[:1])
     is_empty = indices.filled([sizes.item(0)], np.array(True))
-    is_empty[places[:, 0]] = False
-    added = np.zeros((np.count_nonzero(is_empty), rank), np.int64)
-    added[:, 0] = is_empty.nonzero()[0]
+    is_empty[rows] = False
+    (empty_rows,) = is_empty.nonzero()
+    if not len(empty_rows) and not np.count_nonzero(rows[1:] < rows[:-1]):
+        return [places, values, is_empty, np.arange(count)]
+    added = np.zeros((len(empty_rows), rank), np.int64)
+    added[:, 0] = empty_rows
     places = np.concatenate([places, added])
-    values = np.concatenate([values, np.broadcast_to(default, len(added))])
+    values = np.concatenate([values, default.repeat(len(added))])
     order = places[:, 0].argsort(kind="stable")
     new_positions = np.empty_like(order)
     new_positions[order] = np.arange(len(order))

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 from keenflow.core.attributes import Attr
@@ -18,6 +19,10 @@ _ESCAPE = re.compile(rb"(?s)\\(.?)")
 _CHARACTER = re.compile(
     rb"(?s)(?:[\xc2-\xdf]|(?:[\xe0-\xef]|[\xf0-\xf4][\x80-\xbf])[\x80-\xbf])[\x80-\xbf]|.?"
 )
+# A pattern for one character out of a set, or for a run of them.
+_ESCAPED = rb"\\(?:[dDsSwWnrt]|[^\w\x80-\xff]|[pP]\{\w+\})"
+_CLASS = rb"\[\^?+(?:[^]\[\\]|%s|\[:\^?[a-z]+:\])+\]" % _ESCAPED
+_ONE_OF = re.compile(rb"(?:%s|%s|[\w ,;:!/-])(\+?)" % (_CLASS, _ESCAPED))
 
 
 @functools.lru_cache(KEPT)
@@ -49,6 +54,21 @@ def _expansion(rewrite: bytes, groups: int) -> Callable[[Any], bytes]:
     return lambda match: b"".join([x if type(x) is bytes else match[x] or b"" for x in pieces])
 
 
+@functools.lru_cache(KEPT)
+def _ascii_replacer(pattern: bytes, rewrite: bytes) -> Callable[[bytes], bytes] | None:
+    """Replaces every match in ASCII text, if the pattern is only a set of characters.
+
+    That is how text is usually cleaned, and RE2's binding takes microseconds for each match.
+    """
+    if b"\\" in rewrite or not (form := _ONE_OF.fullmatch(pattern)):
+        return None
+    matches = _compiled(pattern).fullmatch
+    members = bytes(code for code in range(128) if matches(bytes([code])))
+    if not (rewrite and members):
+        return methodcaller("translate", None, members)
+    return functools.partial(re.compile(b"[%s]%s" % (re.escape(members), form[1])).sub, rewrite)
+
+
 def _replace(x: Array, pattern: bytes, rewrite: bytes, replace_global: bool) -> Array:
     compiled = _compiled(pattern)
     expand = _expansion(rewrite, compiled.groups)
@@ -68,7 +88,10 @@ def _replace(x: Array, pattern: bytes, rewrite: bytes, replace_global: bool) -> 
                 break
         return b"".join([*pieces, text[done:]])
 
-    return each(replace, x)
+    quick = _ascii_replacer(pattern, rewrite) if replace_global else None
+    if quick is None:
+        return each(replace, x)
+    return each(lambda text: quick(text) if text.isascii() else replace(text), x)
 
 
 def _matches(x: Array, pattern: bytes) -> Array:

@@ -1,6 +1,5 @@
 """The ops that cut strings into pieces."""
 
-import re
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
@@ -19,6 +18,10 @@ from keenflow.ops.ragged.tensor import RaggedTensor
 from keenflow.ops.sparse.entries import part_shapes
 from keenflow.ops.strings.elements import run
 
+# All the pieces, and how many each string has.
+_Pieces = tuple[Array, list[int]]
+_BYTES = np.array([bytes([byte]) for byte in range(256)], object)
+
 
 def _shapes(x: Any, separator: Any, **attrs: Any) -> list[Shape]:
     require_scalar(separator.shape, "The separator")
@@ -27,33 +30,44 @@ def _shapes(x: Any, separator: Any, **attrs: Any) -> list[Shape]:
     return part_shapes(2)
 
 
-def _by_any(strings: list[bytes], delimiters: bytes, skip_empty: bool) -> list[list[bytes]]:
+def _flattened(rows: list[list[bytes]]) -> _Pieces:
+    lengths = [*map(len, rows)]
+    return np.fromiter(chain.from_iterable(rows), object, sum(lengths)), lengths
+
+
+def _by_any(strings: list[bytes], delimiters: bytes, skip_empty: bool) -> _Pieces:
     """Each byte is a delimiter. With none, each byte of the strings is a piece."""
-    listed = re.escape(delimiters)
-    if not delimiters or skip_empty:
-        return [*map(re.compile(b"[^%s]+" % listed if listed else b"(?s).").findall, strings)]
-    split = re.compile(b"[%s]" % listed).split
-    return [split(text) if text else [] for text in strings]
+    if not delimiters:
+        return _BYTES.take(np.frombuffer(b"".join(strings), np.uint8)), [*map(len, strings)]
+    first = delimiters[:1]
+    if len(delimiters) > 1:
+        table = bytes.maketrans(delimiters, first * len(delimiters))
+        strings = [text.translate(table) for text in strings]
+    rows = [text.split(first) if text else [] for text in strings]
+    if skip_empty:
+        rows = [[*filter(None, row)] if b"" in row else row for row in rows]
+    return _flattened(rows)
 
 
-def _by_whole(strings: list[bytes], separator: bytes, maxsplit: int) -> list[list[bytes]]:
+def _by_whole(strings: list[bytes], separator: bytes, maxsplit: int) -> _Pieces:
     if not maxsplit:
-        return [[text] for text in strings]
+        return _flattened([[text] for text in strings])
     rows = [text.split(separator or None, maxsplit) for text in strings]
     if not separator and maxsplit > 0:
         # Unlike Python, TensorFlow keeps what follows the last split even if it is empty.
         rows = [[*row, b""] if len(row) == maxsplit else row for row in rows]
-    return rows
+    return _flattened(rows)
 
 
 def _declare(name: str, separator: str, cut: Callable[..., Any], **attrs: Any) -> Op:
     def kernel(x: Array, between: Array, **given: Any) -> list[Array]:
-        _shapes(x, between)
-        rows = cut(x.tolist(), between.item(), **given)
-        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-        places = np.stack([np.arange(len(x)).repeat(lengths), columns_of(splits_of(lengths))], 1)
-        pieces = np.fromiter(chain.from_iterable(rows), object, len(places))
-        return [places, pieces, np.array([len(x), lengths.max(initial=0)])]
+        if x.ndim != 1 or between.ndim:
+            raise ValueError
+        pieces, counts = cut(x.tolist(), between.item(), **given)
+        lengths, places = np.array(counts, np.int64), np.empty((len(pieces), 2), np.int64)
+        places[:, 0] = np.arange(len(x)).repeat(lengths)
+        places[:, 1] = columns_of(splits_of(lengths))
+        return [places, pieces, np.array([len(x), max(counts, default=0)])]
 
     return Op(
         name,

@@ -1,6 +1,7 @@
 """The ops that measure and edit each string."""
 
 import re
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ def _substr_shape(x: Any, pos: Any, length: Any, unit: str) -> Shape:
 def _substr(x: Array, pos: Array, length: Array, unit: str) -> Array:
     check_choice("unit", unit, _UNITS)
     _substr_shape(x, pos, length, unit)
+    if unit == "BYTE" and not (pos.ndim or length.ndim):
+        start, size = pos.item(), length.item()
+        if min(map(len, listed(x)), default=0) >= start >= 0:
+            return each(itemgetter(slice(start, None if size < 0 else start + size)), x)
     x, pos, length = np.broadcast_arrays(x, pos, length)
     strings = listed(x) if unit == "BYTE" else [*map(_CHARACTER.findall, listed(x))]
     sizes = shaped_like(x, map(len, strings), np.int64)
