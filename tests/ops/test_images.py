@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import keenflow as tf
+from keenflow.ops.images import pillow
 from tests.ops.records.image_files import FILES
 from tests.ops.samples import rand
 
@@ -67,3 +68,22 @@ def test_without_pillow_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
     with pytest.raises(tf.errors.FailedPreconditionError, match=r"keenflow\[image\]"):
         tf.io.decode_png(FILES["png"])
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_small_jpeg_is_decoded_or_refused_as_a_large_one_is(channels, progressive, monkeypatch):
+    pixels = np.random.default_rng(0).integers(256, size=(19, 23, channels), dtype=np.uint8)
+    whole = tf.io.encode_jpeg(pixels, progressive=progressive).numpy()
+    cut = [whole[:size] for size in (*range(3, len(whole), 37), len(whole) - 2, len(whole) - 1)]
+
+    def outcome(contents):
+        try:
+            return tf.io.decode_jpeg(contents).numpy().tolist()
+        except tf.errors.InvalidArgumentError:
+            return None
+
+    assert pillow._small_jpeg(whole, 0).shape == pixels.shape
+    short = [*map(outcome, [whole, *cut])]
+    monkeypatch.setattr(pillow, "_FEW_PIXELS", 0)
+    assert short == [*map(outcome, [whole, *cut])]

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,6 @@ _LISTS = {
     np.dtype(object): "bytes_list",
 }
 KINDS = frozenset({dtypes.float32, dtypes.int64, dtypes.string})
-# Slicing a repeated field is several times as fast as iterating over it.
-_copy = itemgetter(slice(None))
 
 
 class _Batch:
@@ -50,7 +48,8 @@ class _Batch:
         name, wanted = key.decode(), _LISTS[dtype]
         # Indexing adds an entry without values where there is none, which counts as missing.
         features = [each[name] for each in self._features]
-        found: list[Any] = [*map(_copy, map(attrgetter(f"{wanted}.value"), features))]
+        # Slicing a repeated field is several times as fast as iterating over it.
+        found: list[Any] = [each.value[:] for each in map(attrgetter(wanted), features)]
         counts = [*map(len, found)]
         if 0 in counts:
             for place, feature in enumerate(features):
@@ -109,11 +108,12 @@ class _Batch:
         return indices, values, shape
 
     def _layout(self, counts: Array) -> tuple[Array, Array]:
-        rows = np.arange(len(counts)).repeat(counts)
-        indices = np.empty((len(rows), 2), np.int64)
-        indices[:, 0] = rows
-        indices[:, 1] = np.arange(len(rows)) - (counts.cumsum() - counts).take(rows)
         longest = counts.item(counts.argmax()) if len(counts) else 0
+        rows = np.arange(len(counts)).repeat(counts)
+        indices = np.zeros((len(rows), 2), np.int64)
+        indices[:, 0] = rows
+        if longest > 1:
+            indices[:, 1] = np.arange(len(rows)) - (counts.cumsum() - counts).take(rows)
         return indices if self.shape else indices[:, 1:], np.array([*self.shape, longest])
 
 

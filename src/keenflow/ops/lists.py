@@ -69,7 +69,7 @@ def _read(held: TensorList, index: int, element_shape: Array) -> Array:
 
 def stacked_items(held: TensorList, items: Sequence[Array | None], element_shape: Array) -> Array:
     if items and all(item is not None for item in items):
-        return np.stack(items)  # type: ignore[arg-type]
+        return np.concatenate([item[None] for item in items])  # type: ignore[index]
     zeros = held.zeros(run_shape(element_shape))
     if not items:
         return np.empty((0, *zeros.shape), zeros.dtype)

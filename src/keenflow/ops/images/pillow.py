@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,10 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 # Where a PNG's header has its bit depth and colour type, and the channels of each type.
 _PNG_LAYOUT = slice(24, 26)
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+# The markers of a JPEG's frame header, and of the tables and notes that may come before it.
+_JPEG_FRAMES = {0xC0, 0xC1, 0xC2}
+_JPEG_TABLES = {0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)}
+_FEW_PIXELS = 1 << 17
 _BMP_BITS = slice(28, 30)
 # libpng's fixed-point form of the weights 0.299, 0.587 and 0.114.
 _LUMA, _LUMA_BITS = (9797, 19234, 3737), 15
@@ -69,10 +74,34 @@ def _pixels(image: Any, channels: int) -> Array:
     return np.atleast_3d(np.asarray(converted))
 
 
+def _jpeg_frame(contents: bytes) -> tuple[int, int, int, int]:
+    """The bit depth, height, width and channels of a baseline or a progressive JPEG."""
+    at = 2
+    while contents[at + 1] not in _JPEG_FRAMES:
+        if contents[at] != 0xFF or contents[at + 1] not in _JPEG_TABLES:
+            raise ValueError
+        at += 2 + int.from_bytes(contents[at + 2 : at + 4], "big")
+    return struct.unpack_from(">BHHB", contents, at + 4)
+
+
+def _small_jpeg(contents: bytes, channels: int) -> Array | None:
+    """Hands a plain, small file straight to libjpeg. Pillow takes as long to open it."""
+    with contextlib.suppress(ValueError, IndexError, OSError, struct.error):
+        bits, height, width, stored = _jpeg_frame(contents)
+        is_plain = bits == 8 and stored in (1, 3) and channels in (0, stored)
+        if is_plain and 0 < height * width <= _FEW_PIXELS:
+            mode = _MODES[stored]
+            image = _library().frombytes(mode, (width, height), contents, "jpeg", mode, "")
+            return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, stored)
+    return None
+
+
 def read_jpeg(contents: bytes, channels: int, ratio: int = 1, smooth: bool = True) -> Array:
     """`smooth` interpolates the colours that the file keeps at a lower resolution."""
     if channels not in (0, 1, 3):
         raise invalid(f"A JPEG is decoded to 0, 1 or 3 channels, not {channels}")
+    if ratio == 1 and smooth and (pixels := _small_jpeg(contents, channels)) is not None:
+        return pixels
     with opened(contents, "JPEG") as image:
         channels = channels or min(len(image.getbands()), 3)
         wanted = tuple(-(-size // ratio) for size in image.size)
