@@ -15,7 +15,7 @@ from tests.jit.observing import natively
 quickly = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 Invalid = tf.errors.InvalidArgumentError
 # On both sides of the sizes at which the kernels change their ways.
-COUNTS = [0, 1, 7, 300, 5000]
+COUNTS = [0, 1, 7, 400, 5000]
 
 
 def strings(values):
@@ -74,6 +74,25 @@ def test_sparse_reshape_keeps_each_offset(count, new):
         assert np.array_equal(sizes, new)
     with pytest.raises(Invalid, match="out of bounds"):
         tf.function(reshape, jit_compile=True)(tf.constant([*places, [0, 80]], tf.int64))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_as_many_places_as_elements_need_not_be_all_in_order(dtype):
+    def dense(places, sizes=(2, 1), **attrs):
+        return tf.raw_ops.SparseToDense(
+            sparse_indices=np.array(places, dtype),
+            output_shape=np.array(sizes, dtype),
+            sparse_values=[1, 2],
+            default_value=0,
+            **attrs,
+        ).numpy()
+
+    assert dense([[0, 0], [1, 0]]).tolist() == [[1], [2]]
+    assert dense([[1, 0], [0, 0]], validate_indices=False).tolist() == [[2], [1]]
+    with pytest.raises(Invalid, match="is out of order"):
+        dense([[1, 0], [0, 0]])
+    with pytest.raises(Invalid, match="negative size"):
+        dense([[0, 0], [1, 0]], (-2, -1))
 
 
 @pytest.mark.parametrize("rows", [[0, 1, 2], [0, 0, 1, 2], [2, 1, 0], [0, 2], []])

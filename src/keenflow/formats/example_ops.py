@@ -35,8 +35,8 @@ class _Batch:
             raise invalid(f"There are {names.size} names for {serialized.size} examples")
         self.shape = serialized.shape
         self._names = names.ravel()
-        kind = examples.Example
-        self._features = [messages.parse(kind, x).features.feature for x in serialized.flat]
+        parsed = messages.parse_all(examples.Example, serialized.ravel().tolist())
+        self._features = [example.features.feature for example in parsed]
         self._layouts: dict[tuple[int, ...], tuple[Array, Array]] = {}
 
     def refuse(self, place: int, key: bytes, fault: str) -> Exception:

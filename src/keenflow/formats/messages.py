@@ -167,13 +167,17 @@ def __getattr__(name: str) -> Any:
 
 def parse(kind: Any, data: bytes) -> Message:
     """The message that `data` holds. `kind` is its class, or the name of one of this module's."""
-    from google.protobuf.message import DecodeError
-
     kind = __getattr__(kind) if isinstance(kind, str) else kind
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"A serialized {kind.__name__} is bytes, not {type(data).__name__}")
+    return parse_all(kind, [bytes(data)])[0]
+
+
+def parse_all(kind: Any, serialized: list[bytes]) -> list[Message]:
+    from google.protobuf.message import DecodeError
+
     try:
-        return kind.FromString(bytes(data))
+        return [*map(kind.FromString, serialized)]
     except DecodeError as failure:
         raise errors.invalid(f"Unparseable {kind.__name__}: {failure}") from None
 

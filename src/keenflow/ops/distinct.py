@@ -17,7 +17,7 @@ __all__ = ["unique", "unique_with_counts"]
 
 _TYPES = {"T": dtypes.PLAIN - dtypes.COMPLEX, "out_idx": dtypes.INDICES}
 # Up to this many integers, a dict is quicker than a dozen NumPy calls.
-_FEW = 200
+_FEW = 512
 _SMALL_TABLE = 1 << 13
 
 

@@ -1,5 +1,6 @@
 """What the ops on sparse tensors share: checks, order, and the plumbing of gradients."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -77,6 +78,17 @@ def offsets(places: Array, sizes: Sequence[int]) -> Array:
         result *= size
         result += column
     return result
+
+
+def are_all(places: Array, sizes: tuple[int, ...]) -> bool:
+    """Whether a few places are all those of the shape, in order, as in most feature columns."""
+    is_full = 0 < len(places) == math.prod(sizes) <= _FEW and min(sizes, default=0) > 0
+    return is_full and places.tobytes() == _all_places(sizes, places.dtype)
+
+
+@functools.lru_cache(32)
+def _all_places(sizes: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    return np.argwhere(np.ones(sizes, bool)).astype(dtype).tobytes()
 
 
 def checked_offsets(places: Array, sizes: Array) -> Array:

@@ -40,8 +40,10 @@ def _to_dense(
     places = places if places.ndim > 1 else places.reshape(-1, 1)
     values = values if values.ndim else np.broadcast_to(values, len(places))
     measure(places, values, sizes)
+    if entries.are_all(places, shape := tuple(sizes.tolist())):
+        return values.reshape(shape)
     offsets = entries.checked_offsets(places, sizes)
-    dense = indices.filled(sizes.tolist(), default)
+    dense = indices.filled(shape, default)
     if validate_indices:
         entries.check_order(places, offsets)
     dense.ravel()[offsets] = values
