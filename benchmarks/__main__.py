@@ -6,6 +6,8 @@ from contextlib import ExitStack
 
 from benchmarks import footprint, speed, tables
 from benchmarks.agreement import DisagreementError
+from benchmarks.compiling import report as compiling_report
+from benchmarks.compiling import rows as compiling
 from benchmarks.distributed import report as distributed_report
 from benchmarks.distributed.rows import ROWS as DISTRIBUTED_ROWS
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
@@ -21,6 +23,7 @@ ROW_KEYS = [
     "memory",
     models.KEY,
     *networks.KEYS,
+    *compiling.ROWS,
     *DISTRIBUTED_ROWS,
 ]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
@@ -105,6 +108,8 @@ def main():
     # These have their own peers, whichever others are chosen.
     keys = [key for key in DISTRIBUTED_ROWS if key in arguments.only and KEENFLOW in engines]
     outcomes = [DISTRIBUTED_ROWS[key](key, arguments.rounds) for key in keys]
+    keys = [key for key in compiling.ROWS if key in arguments.only and KEENFLOW in engines]
+    costs = {key: compiling_report.TABLES[key](compiling.ROWS[key]()) for key in keys}
     with_models = models.KEY in arguments.only and KEENFLOW in engines
     real_models = models_report.section(models.measure_all(arguments.rounds) if with_models else [])
 
@@ -114,6 +119,7 @@ def main():
         "Against the fastest peer that ran": tables.targets(results),
         "Eager ops on a million elements": tables.targets(large) or tables.times_per_call(large),
         "Whole networks": networks.table(steps),
+        "Compile time": "\n\n".join(costs.values()),
         "Real models": real_models,
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
@@ -131,6 +137,9 @@ def main():
     if len(steps) == len(networks.KEYS) and arguments.engines == ENGINE_NAMES:
         networks.write(ROOT / "docs" / "networks.md", steps)
         print("\nWrote docs/networks.md")
+    if len(costs) == len(compiling.ROWS):
+        compiling_report.write(ROOT / "docs" / "compile-time.md", costs)
+        print("\nWrote docs/compile-time.md")
     if full_run:
         page.write(
             ROOT / "docs", results, large, startups, growth, real_models, versions, arguments.rounds

@@ -18,13 +18,14 @@ class EngineError(Exception):
 class EngineProcess:
     """A worker that is suspended between requests, so its idle threads cannot slow another."""
 
-    def __init__(self, engine):
+    def __init__(self, engine, cache=None):
+        """keenflow keeps its machine code in the folder `cache`, or else in a new one."""
         self.engine = engine
         self._scratch = tempfile.TemporaryDirectory(prefix=f"bench-{engine.name}-")
         scratch = Path(self._scratch.name)
         self._log = scratch / "log"
         cold_caches = {
-            "KEENFLOW_CACHE_DIR": str(scratch / "keenflow"),
+            "KEENFLOW_CACHE_DIR": str(cache or scratch / "keenflow"),
             "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
             "TMPDIR": str(scratch),  # where torch.compile keeps its precompiled headers
         }

@@ -34,6 +34,10 @@ class Worker:
         self._case = self._programs.build(self._framework, workload, None)
         return _as_arrays(self._case.run()), _peak_resident_bytes()
 
+    def measure(self, workload):
+        """Let a workload time itself. Return what it gives, and the peak resident bytes so far."""
+        return *workload.measure(self._framework), _peak_resident_bytes()
+
     def later_answers(self):
         """The arrays of the calls that follow `first_answer`, which may take a compiled path."""
         return self.check(self._case)[1]
