@@ -5,7 +5,7 @@ being compiled. A comparison answers by the hints and records a guard, so ordina
 on extents. The compiled code then serves each later call whose sizes pass all the guards.
 """
 
-import math
+import contextlib
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -17,6 +17,8 @@ from keenflow.core.tensor import Array
 
 # Sizes 0 and 1 change what broadcasting means, so they are never symbolic.
 SMALLEST = 2
+# Triangular numbers fall evenly on the remainders of every power of two.
+_STEPS_TRIED = [n * (n + 1) // 2 for n in range(32)]
 
 # An atom is a symbol's index, or the pair of polynomials of a floor division.
 Atom: TypeAlias = Any
@@ -46,18 +48,16 @@ class Scope:
             return False
 
 
-def evaluate(polynomial: Polynomial, values: Any) -> Any:
-    """The polynomial at `values`, which may be ints or a back end's run-time integers."""
-    return sum(
-        math.prod((_atom(atom, values) for atom in atoms), start=factor)
-        for atoms, factor in polynomial
-    )
-
-
-def _atom(atom: Atom, values: Any) -> Any:
-    if isinstance(atom, int):
-        return values[atom]
-    return evaluate(atom[0], values) // evaluate(atom[1], values)
+def evaluate(polynomial: Polynomial, values: Sequence[int]) -> int:
+    total = 0
+    for atoms, product in polynomial:
+        for atom in atoms:
+            if isinstance(atom, int):
+                product *= values[atom]
+            else:
+                product *= evaluate(atom[0], values) // evaluate(atom[1], values)
+        total += product
+    return total
 
 
 def _terms(size: Size) -> Polynomial:
@@ -86,9 +86,14 @@ class Extent:
         return Extent(self.scope, kept)
 
     def __add__(self, other: Size) -> Size:
+        if type(other) is int and not other:
+            return self
         return self._of(self.terms + _terms(other))
 
     def __mul__(self, other: Size) -> Size:
+        if type(other) is int and other:
+            # The order of the terms depends only on their atoms.
+            return Extent(self.scope, tuple((atoms, n * other) for atoms, n in self.terms))
         return self._of((a + b, m * n) for a, m in self.terms for b, n in _terms(other))
 
     __radd__ = __add__
@@ -112,11 +117,27 @@ class Extent:
         if divisor < 0:
             dividend, divisor = -dividend, -divisor
         top, bottom = _terms(dividend), _terms(divisor)
+        if isinstance(divisor, int):
+            return self._divide_by_number(top, divisor)
         if len(bottom) == 1:
             quotients = [_divide_term(term, bottom[0]) for term in top]
             if None not in quotients:
                 return self._of(filter(None, quotients))
         return self._of([(((top, bottom),), 1)])
+
+    def _divide_by_number(self, top: Polynomial, divisor: int) -> Size:
+        """Keeps quotients flat, or each strided layer would nest its input's size once more."""
+        whole = [(atoms, n // divisor) for atoms, n in top if not (atoms and n % divisor)]
+        rest = [(a, n if a else n % divisor) for a, n in top if n % divisor]
+        if not any(atoms for atoms, _ in rest):
+            return self._of(whole)
+        for term in rest:
+            atoms, factor = term
+            if factor == 1 and len(atoms) == 1 and (inner := _number_below(atoms[0])):
+                # (a // c + b) // d is (a + b * c) // (c * d).
+                others = [(a, n * inner) for a, n in rest if (a, n) != term]
+                return self._of(whole) + self._of([*atoms[0][0], *others]) // (inner * divisor)
+        return self._of([*whole, (((_terms(self._of(rest)), _terms(divisor)),), 1)])
 
     def __floordiv__(self, other: Size) -> Size:
         return self._divide(self, other)
@@ -170,6 +191,14 @@ class Extent:
         return str(hint(self))
 
 
+def _number_below(atom: Atom) -> int | None:
+    """The divisor, if the atom is a division by a number."""
+    if isinstance(atom, int) or len(atom[1]) > 1:
+        return None
+    ((atoms, factor),) = atom[1]
+    return None if atoms else int(factor)
+
+
 def _divide_term(term: Any, divisor: Any) -> tuple[tuple[Atom, ...], int] | None:
     atoms = list(term[0])
     for atom in divisor[0]:
@@ -182,6 +211,20 @@ def _divide_term(term: Any, divisor: Any) -> tuple[tuple[Atom, ...], int] | None
 def hint(size: Size) -> int:
     """The size in the call being compiled. Fit for choices of speed only: it adds no guard."""
     return at(size, size.scope.hints) if isinstance(size, Extent) else int(size)
+
+
+def may_be_positive(size: Size) -> bool:
+    """For a choice in which True is always safe.
+
+    `size > 0` would tie the code to, say, the odd sizes. This adds a guard only if it answers
+    False, which it does only if that holds for many other values of the symbols too.
+    """
+    if isinstance(size, Extent):
+        for step in _STEPS_TRIED:
+            with contextlib.suppress(ZeroDivisionError):
+                if at(size, [value + step for value in size.scope.hints]) > 0:
+                    return True
+    return bool(size > 0)
 
 
 def at(size: Size, values: Any) -> Any:

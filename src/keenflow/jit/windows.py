@@ -29,7 +29,7 @@ from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
 from keenflow.core.lowering import NotLowered, Window
 from keenflow.core.shapes import Size
-from keenflow.jit.extents import hint, keys, same
+from keenflow.jit.extents import hint, keys, may_be_positive, same
 from keenflow.jit.loops import Access, Sweep
 from keenflow.jit.terms import Assemble, Ramp, Sliding, Splat, Term, row_major, window
 
@@ -216,7 +216,7 @@ def margins(shape: Sequence[Size], windows: Windows) -> list[tuple[Size, Size]]:
 
 
 def _misses(x: Term, windows: Windows) -> bool:
-    return any(margin > 0 for pair in margins(x.shape, windows) for margin in pair)
+    return any(may_be_positive(margin) for pair in margins(x.shape, windows) for margin in pair)
 
 
 def _padded(m: "TermBuilder", x: Term, windows: Windows) -> tuple[Term, tuple[Window, ...]]:

@@ -15,7 +15,7 @@ from keenflow.jit.cpu.frame import Code, Frame, Offsets, Setting, body_cycles, l
 from keenflow.jit.cpu.microkernel import Tile
 from keenflow.jit.cpu.sliding import below, divided, located, mask_of, result_axes, unravel
 from keenflow.jit.cpu.vectors import Vector
-from keenflow.jit.extents import hint, same
+from keenflow.jit.extents import hint, may_be_positive, same
 from keenflow.jit.loops import Kernel, merge_axes
 from keenflow.jit.windows import PANEL_BYTES, margins
 
@@ -37,7 +37,7 @@ class _Convolution:
         self.counts, self.pixel_axes = kernel.shape[:-1], merge_axes(axes)
         self.pixels, self.columns = math.prod(self.counts), kernel.shape[-1] // self.groups
         reaches = margins(self.image_shape, self.windows)
-        self.misses = [before > 0 or after > 0 for before, after in reaches]
+        self.misses = [any(map(may_be_positive, pair)) for pair in reaches]
 
         # Taps that lie end to end in the image make one run of the innermost loop.
         pairs = zip(self.windows, self.image.strides[1:], strict=False)

@@ -124,10 +124,15 @@ class Function:
         self._stack: list[str] = []
         self._lines: list[str] = []
         self._block = "entry"
+        # Each size is worked out once, in lines that follow the loads of the symbols.
+        self._sizes: dict[Any, Index] = {}
+        self._size_lines: list[str] = []
+        self._size_place = 0
 
     def text(self) -> str:
         head = f"{self._returns} @({', '.join(map(str, self.parameters))}) #0 {{\nentry:"
-        return "\n".join([head, *self._stack, *self._lines, "}"])
+        before, after = self._lines[: self._size_place], self._lines[self._size_place :]
+        return "\n".join([head, *self._stack, *before, *self._size_lines, *after, "}"])
 
     def _fresh(self) -> str:
         return f"%v{next(self._names)}"
@@ -150,10 +155,36 @@ class Function:
         return self.value("i64", instruction)
 
     def size(self, size: Size) -> Index:
-        return extents.at(size, self.symbols)
+        if not isinstance(size, extents.Extent):
+            return size
+        lines, self._lines = self._lines, self._size_lines
+        try:
+            return self._polynomial(size.terms)
+        finally:
+            self._lines = lines
+
+    def _polynomial(self, terms: extents.Polynomial) -> Index:
+        if terms not in self._sizes:
+            self._sizes[terms] = sum(self._product(atoms) * factor for atoms, factor in terms)
+        return self._sizes[terms]
+
+    def _product(self, atoms: tuple[extents.Atom, ...]) -> Index:
+        if not atoms:
+            return 1
+        if ("product", atoms) not in self._sizes:
+            *others, last = atoms
+            if others:
+                value = self._product(tuple(others)) * self._product((last,))
+            elif isinstance(last, int):
+                value = self.symbols[last]
+            else:
+                value = self._polynomial(last[0]) // self._polynomial(last[1])
+            self._sizes["product", atoms] = value
+        return self._sizes["product", atoms]
 
     def load_symbols(self, values: Value, count: Index) -> None:
         self.symbols = [self.load_word("i64", values, index) for index in range(count)]
+        self._size_place = len(self._lines)
 
     def call(self, returns: str, callee: str, *arguments: Any) -> Any:
         """Calls a function of this module (`@name`), or declares and calls an outside one."""
