@@ -56,7 +56,7 @@ def test_a_long_run_of_small_calls_is_compiled_in_the_end():
             x = x * 3 - 2
         return x + 2
 
-    (call,) = calls_that_compile(many_ops, 1, range(2, 1000))
+    (call,) = calls_that_compile(many_ops, 1, range(2, 1600))
     assert call > 200
 
 

@@ -11,6 +11,7 @@ from keenflow.core.dtypes import DType
 from keenflow.core.op import Effect, Forward, Op, Saved
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array, EagerTensor, Tensor, wrap
+from keenflow.function import collector
 from keenflow.function.call_ops import call_op
 from keenflow.function.compiling import Compiler
 from keenflow.function.locks import new_lock
@@ -41,7 +42,9 @@ class GraphFunction:
         if self._program is None:
             with self._lock:
                 if self._program is None:
-                    self._program = Program(self.graph, arrays_of(self.captures), self.compiler)
+                    with collector.paused_for(self.graph):
+                        captures = arrays_of(self.captures)
+                        self._program = Program(self.graph, captures, self.compiler)
         return self._program
 
     @functools.cached_property

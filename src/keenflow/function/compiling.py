@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from keenflow.core import debug, errors
 from keenflow.core.tensor import Array
-from keenflow.function import payoff
+from keenflow.function import collector, payoff
 from keenflow.function.locks import new_lock
 from keenflow.graph.ir import Graph
 from keenflow.jit.patterns import Pattern, Signature, foreseen
@@ -23,6 +23,7 @@ _SIGNATURES_REMEMBERED = 256
 # General versions whose guards keep failing would otherwise mean a compilation for each call.
 _MOST_GENERAL_VERSIONS = 8
 _MOST_VERSIONS = 64
+_PATIENCE = 4
 
 
 def enabled() -> bool:
@@ -74,7 +75,8 @@ class Family:
 
     def _repays(self, graph: Graph, arrays: Sequence[Array]) -> bool:
         """Reckoning takes as long as a small call, so it is done each time the misses double."""
-        rounds, rest = divmod(self._misses, _HOT)
+        # A general version that leaves many calls unserved suggests that the next would too.
+        rounds, rest = divmod(self._misses, _HOT * _PATIENCE**self._general_count)
         return not rest and rounds.bit_count() == 1 and payoff.repays(graph, arrays, self._misses)
 
     def _compile(
@@ -87,7 +89,8 @@ class Family:
         pattern = Pattern(history)
         symbols = list(pattern.scope.hints)
         try:
-            executable = Executable(graph, pattern.sources(graph, arrays), pattern.scope)
+            with collector.paused_for(graph):
+                executable = Executable(graph, pattern.sources(graph, arrays), pattern.scope)
         except Exception as error:
             # The interpreter raises an op's error, at the right point among the effects. Any other
             # is the compiler's fault, and need not end the user's program.

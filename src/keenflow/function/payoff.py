@@ -8,22 +8,31 @@ from collections.abc import Sequence
 from keenflow.core import dtypes, shapes
 from keenflow.core.tensor import Array
 from keenflow.graph.inference import describe_array, infer
-from keenflow.graph.ir import Graph, Value
+from keenflow.graph.ir import Graph, Node, Value
 
 # In nanoseconds: what compiling takes, and what it saves in each call.
 _COST = 120_000_000
 _COST_PER_NODE = 1_500_000
+_COST_PER_SLIDING_NODE = 50_000_000
 _SAVING_PER_NODE = 4_000
 _SAVING_PER_ELEMENT = 1.5
+_SAVING_PER_WINDOW = 9
 _SAVING_PER_LOOP = 2_000_000
-# A function is expected to be called this often in all, or as often again as it has been.
+# A function is expected to be called this often in all, or half as often again as it has been.
 _EXPECTED_CALLS = 256
 
 
 def repays(graph: Graph, contents: Sequence[Array], calls: int) -> bool:
     """`contents` are the arrays of the last of so many interpreted `calls`."""
-    to_come = max(_EXPECTED_CALLS - calls, calls)
-    return to_come * _saving(graph, contents) >= _COST + _COST_PER_NODE * len(graph.nodes)
+    to_come = max(_EXPECTED_CALLS - calls, calls // 2)
+    sliding = sum(map(_slides, graph.nodes))
+    cost = _COST + _COST_PER_NODE * len(graph.nodes) + _COST_PER_SLIDING_NODE * sliding
+    return to_come * _saving(graph, contents) >= cost
+
+
+def _slides(node: Node) -> bool:
+    """Whether it is a convolution or a pool, for which NumPy makes a pass for each tap."""
+    return "strides" in node.attrs
 
 
 def _saving(graph: Graph, contents: Sequence[Array]) -> float:
@@ -43,5 +52,6 @@ def _saving(graph: Graph, contents: Sequence[Array]) -> float:
         saving += _SAVING_PER_LOOP if node.op.expand else _SAVING_PER_NODE
         # Reading a variable makes no array.
         if not node.op.effects:
-            saving += _SAVING_PER_ELEMENT * sum(shapes.element_count(x.shape) or 0 for x in outputs)
+            rate = _SAVING_PER_WINDOW if _slides(node) else _SAVING_PER_ELEMENT
+            saving += rate * sum(shapes.element_count(x.shape) or 0 for x in outputs)
     return saving
