@@ -48,7 +48,8 @@ class Scope:
             return False
 
 
-def evaluate(polynomial: Polynomial, values: Sequence[int]) -> int:
+def evaluate(polynomial: Polynomial, values: Any) -> Any:
+    """The polynomial at `values`, which may be ints or a back end's run-time integers."""
     total = 0
     for atoms, product in polynomial:
         for atom in atoms:
