@@ -185,6 +185,7 @@ class Op:
         self._type_attrs = [name for name in self.attrs if name in self.types]
         self._type_attrs += [a.length for a in self.outputs if a.length and a.length in self.attrs]
         self._output_dtypes: dict[tuple[Any, ...], tuple[DType, ...]] = {}
+        self._implied: dict[tuple[DType, ...], dict[str, Any]] = {}
         if body is None:
             (REGISTRY if listed else UNLISTED)[name] = self
 
@@ -230,6 +231,16 @@ class Op:
     def all_attrs(self, input_dtypes: Sequence[DType], attrs: Mapping[str, Any]) -> dict[str, Any]:
         """`attrs`, and the dtypes and list lengths that the inputs imply."""
         return schema.infer_attrs(self.inputs, self.types, input_dtypes, attrs)
+
+    def implied_attrs(
+        self, input_dtypes: tuple[DType, ...], attrs: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """Those of `all_attrs` that are not in `attrs`."""
+        found = self._implied.get(input_dtypes)
+        if found is None:
+            known = self.all_attrs(input_dtypes, attrs).items()
+            found = self._implied[input_dtypes] = {k: x for k, x in known if k not in self.attrs}
+        return found
 
     @functools.cached_property
     def attr_kinds(self) -> Mapping[str, str]:

@@ -1,20 +1,26 @@
 """Builds an op by name, piece by piece, and runs it on the path that `tf.*` takes."""
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, NamedTuple, Protocol, Self
 
-from keenflow.core import attributes, dispatch, errors, schema
+from keenflow.core import attributes, dispatch, errors, offload, schema
 from keenflow.core.attributes import REQUIRED
 from keenflow.core.cancellation import CancellationManager
-from keenflow.core.contexts import device_scope
+from keenflow.core.contexts import Context, device_scope
 from keenflow.core.convert import to_tensor
+from keenflow.core.cpu_path import is_simple, run_simple
+from keenflow.core.device_spec import ANYWHERE
 from keenflow.core.devices import checked_spec
 from keenflow.core.dtypes import DType
 from keenflow.core.kernels import name_op
 from keenflow.core.library import Definition
-from keenflow.core.op import UNLISTED, all_ops
-from keenflow.core.tensor import Tensor
+from keenflow.core.op import REGISTRY, UNLISTED, Op, all_ops
+from keenflow.core.state import local
+from keenflow.core.tensor import EagerTensor, Tensor
+
+_dtype_of = operator.attrgetter("_dtype")
 
 
 class Host(Protocol):
@@ -24,6 +30,25 @@ class Host(Protocol):
 
     def _scope(self) -> AbstractContextManager[None]:
         """Sends the thread's ops to this context."""
+
+
+def _find_op(name: str) -> Op | None:
+    return all_ops().get(name) or UNLISTED.get(name)
+
+
+def _run_at_once(
+    context: Host, op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]
+) -> list[Tensor] | None:
+    """The short path of a small pure op, on a thread with no mode. It enters no scope."""
+    state = local.state
+    if type(context) is not Context or not state.plain or state.watcher or state.device != ANYWHERE:
+        return None
+    if op.expand or dispatch.output_checks or not is_simple(context, op):
+        return None
+    for tensor in inputs:
+        if type(tensor) is not EagerTensor or tensor._value.size >= offload.LARGE:
+            return None
+    return run_simple(context._devices.host, op, inputs, attrs)
 
 
 class AttrType(NamedTuple):
@@ -46,10 +71,10 @@ class Operation:
     def reset(self, name: str, device: str = "") -> Self:
         """Starts again as another op, with no inputs and no attributes."""
         function = self._context._find_function(name)
-        op = function._op if function else all_ops().get(name) or UNLISTED.get(name)
+        op = function._op if function else REGISTRY.get(name) or _find_op(name)
         if op is None:
             raise errors.NotFoundError(None, None, f"No op or function is named {name!r}")
-        self._device = checked_spec(device)
+        self._device = checked_spec(device) if device else ANYWHERE
         self._op = op
         self._function = function
         self._inputs: list[Tensor] = []
@@ -97,19 +122,23 @@ class Operation:
 
     def add_input(self, value: Any) -> Self:
         """Adds a tensor. Adding a member of a list this way stops attributes from being implied."""
-        arg = self._take_arg()
-        if arg is not None and arg.length:
+        place, args = self._next, self._op.inputs
+        arg = args[place] if place is not None and place < len(args) else None
+        if arg is None or arg.length:
             arg = self._next = None
+        else:
+            self._next = place + 1  # type: ignore[operator]
         self._add(arg, value)
         return self
 
     def add_input_list(self, values: Iterable[Any]) -> Self:
         """Adds all the tensors of a list argument."""
         values = list(values)
-        arg = self._peek_arg()
+        place, args = self._next, self._op.inputs
+        arg = args[place] if place is not None and place < len(args) else None
         if arg is not None and not arg.length:
             raise self._invalid(f"The input {arg.name!r} is one tensor, not a list")
-        self._take_arg()
+        self._next = None if place is None else place + 1
         start = len(self._inputs)
         for value in values:
             self._add(None if arg is None or arg.is_mixed else arg, value)
@@ -146,15 +175,23 @@ class Operation:
     def execute(self, max_outputs: int | None = None) -> list[Tensor]:
         """Runs the op, which can be run again. It refuses to give more than `max_outputs`."""
         op = self._op
-        attrs = op.complete({name: x for name, x in self._attrs.items() if name in op.attrs})
-        input_dtypes = tuple(tensor._dtype for tensor in self._inputs)
+        attrs: Mapping[str, Any] = op.attrs
+        if attrs:
+            attrs = op.complete({name: x for name, x in self._attrs.items() if name in attrs})
+        input_dtypes = tuple(map(_dtype_of, self._inputs))
         try:
-            self._check_implied(op.all_attrs(input_dtypes, attrs))
+            implied = op.implied_attrs(input_dtypes, attrs)
+            if not implied.items() <= self._attrs.items():
+                self._check_implied(implied)
             count = len(op.output_dtypes(input_dtypes, attrs))
         except errors.OpError as error:
             raise name_op(error, op) from None
         if max_outputs is not None and count > max_outputs:
             raise self._invalid(f"There are {count} outputs, but room for only {max_outputs}")
+        if self._device is ANYWHERE and self._cancellation is None:
+            outputs = _run_at_once(self._context, op, self._inputs, attrs)
+            if outputs is not None:
+                return outputs
         with ExitStack() as stack:
             stack.enter_context(self._context._scope())
             if any(self._device):
@@ -168,28 +205,17 @@ class Operation:
             return self._function(*self._inputs)
         return dispatch.execute(self._op, tuple(self._inputs), attrs)
 
-    def _peek_arg(self) -> schema.Arg | None:
-        args = self._op.inputs
-        return args[self._next] if self._next is not None and self._next < len(args) else None
-
-    def _take_arg(self) -> schema.Arg | None:
-        arg = self._peek_arg()
-        if self._next is not None:
-            self._next += 1
-        return arg
-
     def _add(self, arg: schema.Arg | None, value: Any) -> None:
-        hint = None
-        if arg is not None:
-            hint = arg.type if isinstance(arg.type, DType) else self._attrs.get(arg.type)
-        tensor = to_tensor(value, hint=hint)
-        self._inputs.append(tensor)
-        if arg is not None and isinstance(arg.type, str):
-            self._attrs.setdefault(arg.type, tensor._dtype)
+        if type(value) is not EagerTensor:
+            hint = arg and (arg.type if isinstance(arg.type, DType) else self._attrs.get(arg.type))
+            value = to_tensor(value, hint=hint)
+        self._inputs.append(value)
+        if arg is not None and type(arg.type) is str:
+            self._attrs.setdefault(arg.type, value._dtype)
 
     def _check_implied(self, implied: Mapping[str, Any]) -> None:
         for name, value in implied.items():
-            if name in self._op.attrs or (name not in self._attrs and value in (0, ())):
+            if name not in self._attrs and value in (0, ()):
                 continue
             if name not in self._attrs:
                 raise errors.NotFoundError(

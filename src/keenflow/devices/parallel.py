@@ -51,7 +51,8 @@ class _PerThread(threading.local):
 class ParallelDevice(CustomDevice):
     """Inside `with device:`, each tensor has one component on each of `components`."""
 
-    def __init__(self, components: Sequence[str]) -> None:
+    def __init__(self, components: Sequence[str], *, name: str | None = None) -> None:
+        """Without a full `name`, it takes the next free `CUSTOM:n`."""
         if isinstance(components, str) or not components:
             raise errors.invalid(f"A parallel device needs a list of devices, not {components!r}")
         context = current_context()
@@ -62,6 +63,8 @@ class ParallelDevice(CustomDevice):
         self._thread = _PerThread()
         self._has_started = False
         self._seconds: dict[str, float] = {}
+        if name is not None:
+            context.register_custom_device(self, name)
         while not self.name:
             name = f"/job:localhost/replica:0/task:0/device:CUSTOM:{next(_numbers)}"
             try:

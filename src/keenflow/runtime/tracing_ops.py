@@ -101,7 +101,7 @@ class TracedOperation(Operation):
     def __init__(self, context: Any, name: str | None, device: str) -> None:
         self._node_name: str | None = None
         self._type: Op | None = None
-        self._context, self._inputs, self._attrs = context, [], {}
+        self._context, self._inputs, self._attrs, self._next = context, [], {}, None
         self.set_device(device)
         if name is not None:
             self.reset(name)

@@ -199,8 +199,7 @@ def connect(cluster: Any, job_name: str, workers: Workers) -> Cluster:
         devices = new._gather(workers)
         if old is not None:
             old.close()
-        elif context._devices.find(DeviceSpec.from_string(packed.NAME)) is None:
-            context.register_custom_device(packed.CompositeDevice(), packed.NAME)
+        packed.installed(context)
         context._resources[Cluster] = new
         new._commit(context, devices)
         return new

@@ -1,9 +1,11 @@
 """Packed handles: one tensor that stands for a variable on each of several devices."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from keenflow.core import dtypes, errors, function_placement
+from keenflow.core.contexts import Context
 from keenflow.core.custom_devices import CustomDevice
 from keenflow.core.device_spec import HOST
 from keenflow.core.device_tensors import CustomTensor
@@ -69,3 +71,10 @@ class CompositeDevice(CustomDevice):
                 f"The packed handle has no member on {device.name}, only on {', '.join(members)}"
             )
         return members[device.name]
+
+
+def installed(context: Context) -> str:
+    """The name of the context's device for packed handles, which it gets if it has none."""
+    with contextlib.suppress(errors.AlreadyExistsError):
+        context.register_custom_device(CompositeDevice(), NAME)
+    return NAME
