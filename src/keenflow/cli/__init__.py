@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from keenflow.cli import check, model_commands, run
+from keenflow.cli import build_capi, check, model_commands, run
 
 app = typer.Typer(
     name="keenflow",
@@ -17,6 +17,7 @@ app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(check.check)
 app.command()(model_commands.inspect)
 app.command()(model_commands.predict)
+app.command()(build_capi.build_capi)
 
 
 def main() -> None:
