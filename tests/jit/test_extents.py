@@ -53,6 +53,28 @@ def test_a_size_that_is_positive_only_far_away_is_guarded():
     assert not scope.admits([10**6 + 1])
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(3, 2), (6, 2), (4, 3)])
+def test_one_compilation_serves_a_strided_gradient_at_every_remainder(taps, stride):
+    rng = np.random.default_rng(0)
+    w = tf.constant(rng.normal(size=(taps, taps, 16, 16)))
+
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.square(tf.nn.conv2d(x, w, stride, "SAME"))
+        return tape.gradient(loss, x)
+
+    function = tf.function(gradient, [tf.TensorSpec([2, None, None, 16], tf.float64)])
+    images = [tf.constant(rng.normal(size=(2, 14 + n, 30 - n // 2, 16))) for n in range(9)]
+    with watching() as seen:
+        results = [function(image) for image in images[:3]]
+        seen.numpy_ops.clear()
+        results += map(function, images[3:])
+    assert (len(seen.compiled), seen.numpy_ops) == (1, [])
+    for image, result in zip(images, results, strict=True):
+        np.testing.assert_allclose(result, gradient(image), rtol=1e-9, atol=1e-9, strict=True)
+
+
 def test_one_compilation_serves_a_strided_network_at_odd_and_even_sizes():
     rng = np.random.default_rng(0)
     filters = [tf.constant(rng.normal(size=(3, 3, 6, 6))) for _ in range(2)]

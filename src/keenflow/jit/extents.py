@@ -17,8 +17,8 @@ from keenflow.core.tensor import Array
 
 # Sizes 0 and 1 change what broadcasting means, so they are never symbolic.
 SMALLEST = 2
-# Triangular numbers fall evenly on the remainders of every power of two.
-_STEPS_TRIED = [n * (n + 1) // 2 for n in range(32)]
+# Every remainder of a short stride, then numbers that fall evenly on those of a power of two.
+_STEPS_TRIED = [*range(15), *(n * (n + 1) // 2 for n in range(5, 32))]
 
 # An atom is a symbol's index, or the pair of polynomials of a floor division.
 Atom: TypeAlias = Any

@@ -270,11 +270,11 @@ def _by_phases(m: "TermBuilder", x: Term, w: Term, windows: Windows) -> Term:
     return m.make(Assemble, x.dtype, shape, *parts, places=tuple(places))
 
 
-def _phases(axis: Window) -> list[tuple[int, range, Window]]:
+def _phases(axis: Window) -> list[tuple[Size, range, Window]]:
     """For each phase that meets the image: its first window, its taps and its plain windows."""
     if axis.spread == 1:
         return [(0, range(axis.taps), axis)]
-    before, common = int(axis.before), math.gcd(axis.spread, axis.dilation)
+    before, common = axis.before, math.gcd(axis.spread, axis.dilation)
     step, found = axis.spread // common, []
     for tap in range(min(step, axis.taps)):
         start = (before - tap * axis.dilation) % axis.spread
