@@ -47,13 +47,17 @@ def test_a_function_of_rows_is_one_kernel_with_no_temporaries(name, shape):
 def test_one_band_serves_every_batch_and_length():
     spec = tf.TensorSpec([None, 4, None, None], tf.float64)
     function = tf.function(lambda x: tf.nn.softmax(x + x[:, :1, :1]), [spec], jit_compile=True)
-    sizes = [(8, 40, 300), (9, 41, 301), (10, 43, 302), (2, 2, 2), (3, 5, 7), (2, 3, 9000)]
+    sizes = [(8, 40, 300), (9, 41, 301), (10, 43, 302), (2, 2, 40), (3, 5, 77), (2, 3, 9000)]
     with watching() as seen:
         for batch, queries, keys in sizes:
             x = np.random.default_rng(0).normal(size=(batch, 4, queries, keys))
             np.testing.assert_allclose(function(x), special.softmax(x + x[:, :1, :1], -1))
     assert (len(seen.compiled), seen.numpy_ops) == (3, [])
     assert any(kernel.band for kernel in seen.compiled[-1][0].plan.kernels)
+    x = np.zeros((2, 4, 9000, 4))
+    with watching() as seen:
+        np.testing.assert_array_equal(function(x), x + 0.25)
+    assert len(seen.compiled) == 1
 
 
 # Some keep to their rows and some do not. The values stay small whole numbers.

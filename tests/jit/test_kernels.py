@@ -31,7 +31,7 @@ def fenced(array, at_end):
 
 
 PRODUCTS = [(2, 3, 2), (1, 50, 70), (7, 1, 9), (33, 20, 1), (37, 300, 10), (300, 17, 129)]
-PRODUCTS += [(64, 64, 64), (50, 530, 75), (531, 270, 200), (25, 259, 1101)]
+PRODUCTS += [(64, 64, 64), (50, 530, 75), (531, 270, 200), (25, 259, 1101), (1, 203, 70)]
 
 
 @pytest.mark.parametrize("target", targets())
@@ -69,6 +69,19 @@ def test_one_matmul_serves_all_sizes(dtype, transposed):
             result = function(*(fenced(x.T if transposed else x, True) for x in (a, b)))
             np.testing.assert_array_equal(result, a @ b, strict=True)
     assert (len(seen.compiled), seen.numpy_ops) == (3, [])
+
+
+def test_code_that_was_made_for_few_rows_does_not_serve_very_many():
+    w = whole_numbers((400, 400))
+    spec = tf.TensorSpec([None, 400])
+    function = tf.function(lambda x: x @ w, [spec], jit_compile=True)
+    counts = []
+    with watching() as seen:
+        for rows in (2, 3, 4, 100, 1000, 2000):
+            x = whole_numbers((rows, 400))
+            np.testing.assert_array_equal(function(x), x @ w)
+            counts.append(len(seen.compiled))
+    assert counts[2:] == [counts[2] + more for more in (0, 0, 1, 1)]
 
 
 @pytest.mark.parametrize(

@@ -251,3 +251,15 @@ def test_a_very_long_chain_compiles():
         return x
 
     np.testing.assert_array_equal(tf.function(chain, jit_compile=True)(X), X)
+
+
+def test_groups_of_channels_that_start_off_a_cache_line_are_not_streamed():
+    x, weights = whole_numbers((32, 8, 8, 48)), whole_numbers((3072, 64)) / 4
+    kernel = whole_numbers((3, 3, 12, 48)) / 4
+
+    def gradient(x):
+        hidden = tf.reshape(tf.nn.relu(tf.nn.conv2d(x, kernel, 1, "SAME")), [32, -1])
+        return tf.matmul(hidden, tf.sign(hidden @ weights), transpose_a=True)
+
+    with on_threads(2):
+        np.testing.assert_array_equal(natively(gradient, x), gradient(tf.constant(x)))

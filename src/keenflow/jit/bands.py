@@ -127,10 +127,12 @@ def _band(
     accesses = [access for member in members for access in member.steps]
     steps = zip(*(step for member in members for step in member.steps.values()), strict=True)
     *outer, last = merge_axes(list(map(Axis, rows, steps)))
-    row = max(1, *(hint(math.prod(member.row)) for member in members))
+    longest = max((math.prod(member.row) for member in members), key=hint)
+    row = max(1, hint(longest))
     most = max(1, min(_BLOCK_ELEMENTS // row, hint(math.prod(rows)) // _LEAST_ROWS))
     block = next(count for count in range(most, 0, -1) if same(last.size % count, 0))
-    if block * row < _LEAST_BLOCK_ELEMENTS:
+    # The second comparison is a guard: many rows that are far shorter get code of their own.
+    if block * row < _LEAST_BLOCK_ELEMENTS or 8 * block * longest < _LEAST_BLOCK_ELEMENTS:
         return None
     outer.append(Axis(last.size // block, tuple(stride * block for stride in last.strides)))
 

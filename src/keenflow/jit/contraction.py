@@ -77,6 +77,9 @@ def matmul(m: "TermBuilder", a: Term, b: Term) -> Term:
             sums = m.reduce("add", _flipped(m, a) * b, [len(shape) - 2])
             return m.reshape(sums, shape)
         return m.reduce("add", a * _flipped(m, b), [len(shape) - 1], True)
+    if same(rows, 1) and same(window(b)[1][-2], 1) and hint(depth) >= _SHALLOWEST_PIECE:
+        # Packing a transposed `b` would cost more than the one row's products.
+        return m.reshape(m.reduce("add", a * _flipped(m, b), [len(shape) - 1]), shape)
     a = m.broadcast(_in_memory(m, a), (*batch, rows, depth))
     b = m.broadcast(_in_memory(m, b), (*batch, depth, columns))
     if not batch and _streams_b(a, b):

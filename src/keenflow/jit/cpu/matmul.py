@@ -34,6 +34,8 @@ _ROWS_PER_BLOCK = 256
 _WIDE_PANELS = 4
 # From here on, each thread has enough rows to repay packing a strip.
 _TALL_FROM_ROWS = 24
+_VERY_TALL = 256
+_LARGE_OPERAND = 1 << 17
 _STRIPS_PER_CACHE = 4
 # A tile of a transposed `a` is copied if this many panels will read it.
 _GATHER_FROM_PANELS = 4
@@ -132,7 +134,9 @@ class _MatMul:
         return wide or 1.3 * by_columns < by_rows
 
     def _panels_per_strip(self) -> int:
-        if hint(self.rows.size) < _TALL_FROM_ROWS:
+        is_large = hint(self.batch_size * self.depth * self.columns.size) >= _LARGE_OPERAND
+        # Unlike a hint, the last comparison is a guard: far more rows get code of their own.
+        if hint(self.rows.size) < _TALL_FROM_ROWS and (not is_large or self.rows.size < _VERY_TALL):
             return 1
         panels = ceil_div(max(hint(self.columns.size), 1), self.tile.columns)
         if not self.divides_rows:

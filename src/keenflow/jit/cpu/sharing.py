@@ -118,4 +118,7 @@ def _on_lines(store: Access, kernel: Kernel) -> bool:
     if kernel.reduction or not store.strides or not same(store.strides[-1], 1):
         return False
     starts = [size * store.dtype.size for size in (store.offset, *store.strides[:-1])]
+    if kernel.sweep and kernel.sweep.rule == "convolve":
+        # Each group's channels are a row of their own.
+        starts.append(kernel.shape[-1] // kernel.sweep.shapes[1][0] * store.dtype.size)
     return store.dtype.size >= 4 and all(same(start % ALIGNMENT, 0) for start in starts)
