@@ -23,11 +23,14 @@ _PURE, _SILENT, _RESOURCE = Effect.NONE, PlacementPolicy.SILENT, dtypes.resource
 
 def is_simple(context: Context, op: "Op") -> bool:
     """Whether the op is pure, and nothing but its device sets it apart from one on CPU:0."""
+    return op.effects is _PURE and op.single_output and is_direct(context)
+
+
+def is_direct(context: Context) -> bool:
+    """Whether this thread's ops in the context run at once, unobserved, on inputs from anywhere."""
     thread = context._thread
     return (
-        op.effects is _PURE
-        and op.single_output
-        and not observers
+        not observers
         and local.state.lanes is None
         and not (thread.executor or context._executor)._is_async
         and thread.policy is None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from keenflow.core import errors
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import Array, Tensor
 
 if TYPE_CHECKING:
     from keenflow.core.op import Op
@@ -21,6 +21,9 @@ class Definition(Protocol):
     def _op(self) -> "Op": ...
 
     def __call__(self, *inputs: Any) -> Sequence[Tensor]: ...
+
+    def _run_on_host(self, context: Any, arrays: Sequence[Array]) -> list[Array] | None:
+        """Runs it on CPU:0, on inputs of the right dtypes, or gives None if it needs placement."""
 
 
 class Library:

@@ -5,21 +5,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, NamedTuple, Protocol, Self
 
+from numpy import asarray
+
 from keenflow.core import attributes, dispatch, errors, offload, schema
 from keenflow.core.attributes import REQUIRED
 from keenflow.core.cancellation import CancellationManager
 from keenflow.core.contexts import Context, device_scope
 from keenflow.core.convert import to_tensor
-from keenflow.core.cpu_path import is_simple, run_simple
+from keenflow.core.cpu_path import is_direct
 from keenflow.core.device_spec import ANYWHERE
 from keenflow.core.devices import checked_spec
 from keenflow.core.dtypes import DType
-from keenflow.core.kernels import name_op
+from keenflow.core.kernels import QUIET, name_op
 from keenflow.core.library import Definition
-from keenflow.core.op import REGISTRY, UNLISTED, Op, all_ops
+from keenflow.core.op import REGISTRY, UNLISTED, Effect, Op, all_ops
 from keenflow.core.state import local
-from keenflow.core.tensor import EagerTensor, Tensor
+from keenflow.core.tensor import Array, EagerTensor, Tensor, wrap
 
+_PURE = Effect.NONE
 _dtype_of = operator.attrgetter("_dtype")
 
 
@@ -36,19 +39,8 @@ def _find_op(name: str) -> Op | None:
     return all_ops().get(name) or UNLISTED.get(name)
 
 
-def _run_at_once(
-    context: Host, op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]
-) -> list[Tensor] | None:
-    """The short path of a small pure op, on a thread with no mode. It enters no scope."""
-    state = local.state
-    if type(context) is not Context or not state.plain or state.watcher or state.device != ANYWHERE:
-        return None
-    if op.expand or dispatch.output_checks or not is_simple(context, op):
-        return None
-    for tensor in inputs:
-        if type(tensor) is not EagerTensor or tensor._value.size >= offload.LARGE:
-            return None
-    return run_simple(context._devices.host, op, inputs, attrs)
+def _compiled(op: Op, arrays: Sequence[Array], attrs: Mapping[str, Any]) -> Any:
+    return any(x.size >= offload.LARGE for x in arrays) and offload.results(op, arrays, attrs)
 
 
 class AttrType(NamedTuple):
@@ -183,15 +175,14 @@ class Operation:
             implied = op.implied_attrs(input_dtypes, attrs)
             if not implied.items() <= self._attrs.items():
                 self._check_implied(implied)
-            count = len(op.output_dtypes(input_dtypes, attrs))
+            output_dtypes = op.output_dtypes(input_dtypes, attrs)
         except errors.OpError as error:
             raise name_op(error, op) from None
-        if max_outputs is not None and count > max_outputs:
+        if max_outputs is not None and len(output_dtypes) > max_outputs:
+            count = len(output_dtypes)
             raise self._invalid(f"There are {count} outputs, but room for only {max_outputs}")
-        if self._device is ANYWHERE and self._cancellation is None:
-            outputs = _run_at_once(self._context, op, self._inputs, attrs)
-            if outputs is not None:
-                return outputs
+        if (outputs := self._run_at_once(attrs, output_dtypes)) is not None:
+            return outputs
         with ExitStack() as stack:
             stack.enter_context(self._context._scope())
             if any(self._device):
@@ -199,6 +190,37 @@ class Operation:
             if self._cancellation is not None:
                 stack.enter_context(self._cancellation.scope())
             return list(self._run(attrs))
+
+    def _run_at_once(
+        self, attrs: Mapping[str, Any], output_dtypes: Sequence[DType]
+    ) -> list[Any] | None:
+        """The short path on CPU:0, for a thread with no mode. None leaves it to the general one."""
+        state, op, context = local.state, self._op, self._context
+        if (
+            type(context) is not Context
+            or not state.plain
+            or state.watcher
+            or dispatch.output_checks
+        ):
+            return None
+        if self._device is not ANYWHERE or self._cancellation or not is_direct(context):
+            return None
+        arrays = []
+        for tensor in self._inputs:
+            if type(tensor) is not EagerTensor:
+                return None
+            arrays.append(tensor._value)
+        if self._function is not None:
+            results = self._function._run_on_host(context, arrays)
+            return results and list(map(wrap, results, output_dtypes))
+        if op.effects is not _PURE or op.expand or not op.single_output:
+            return None
+        try:
+            results = _compiled(op, arrays, attrs) if offload.is_watching else None
+            result = results[0] if results else QUIET.copy().run(op.kernel, *arrays, **attrs)
+            return [wrap(asarray(result, output_dtypes[0]._numpy), output_dtypes[0])]
+        except Exception:
+            return None
 
     def _run(self, attrs: Mapping[str, Any]) -> Sequence[Tensor]:
         if self._function is not None:

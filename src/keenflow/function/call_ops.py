@@ -31,6 +31,9 @@ class GraphBody:
         homes = {value: spec for node, spec in graph.devices.items() for value in node.outputs}
         self.output_requests = [homes.get(value, ANYWHERE) for value in graph.outputs]
         self.effects = _effects(graph.nodes)
+        self.may_wait = Effect.WAIT in self.effects
+        self.input_dtypes = [value.dtype for value in self.parameters]
+        self._takes_handles = dtypes.resource in self.input_dtypes
         self.placed_effects = _effects(graph.devices)
 
     @functools.cached_property
@@ -53,8 +56,9 @@ class GraphBody:
                     f"Input #{position} has the shape {shapes.show(given)}, but the function "
                     f"takes {shapes.show(wanted)}"
                 )
-        if Effect.WAIT not in self.effects:
-            return self._program.call_on_any_handles(arrays)
+        if not self.may_wait:
+            program = self._program
+            return program.call_on_any_handles(arrays) if self._takes_handles else program(arrays)
         from keenflow.ops.collectives import excusing  # Not needed at start-up.
 
         with excusing(self.graph.nodes):

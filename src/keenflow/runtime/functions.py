@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keenflow.core import dtypes, errors
-from keenflow.core.contexts import current_context
+from keenflow.core.contexts import Context, current_context
+from keenflow.core.devices import Kernel
 from keenflow.core.dispatch import convert_inputs
 from keenflow.core.kernels import name_op
 from keenflow.core.op import Op
-from keenflow.core.tensor import Tensor
+from keenflow.core.state import local
+from keenflow.core.tensor import Array, Tensor
 from keenflow.formats import graph_writer, linking, messages
 from keenflow.formats.function_reader import read_function
 from keenflow.formats.outlines import Outline, canonical
@@ -80,6 +82,22 @@ class Function:
         except errors.OpError as error:
             raise name_op(error, op) from None
         return self._function(tensors)
+
+    def _run_on_host(self, context: Context, arrays: Sequence[Array]) -> list[Array] | None:
+        # This is `context._scope()` for a thread with no mode, written out for speed.
+        state = local.state
+        state.eager, state.plain = context, False
+        try:
+            function = self._function
+            op: Any = function.as_op[0]
+            if op.body.requests or not op.outputs or op.body.may_wait:
+                return None
+            input_dtypes, host = op.body.input_dtypes, context._devices.host
+            kernel = Kernel(op, {}, input_dtypes, function.output_dtypes, context, host, None)
+            return kernel.run_on_host(arrays)
+        finally:
+            state.eager = None
+            state.refresh()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Function):
