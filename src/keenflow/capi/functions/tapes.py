@@ -10,6 +10,7 @@ from keenflow.core import errors
 from keenflow.core.convert import to_tensor
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
+from keenflow.ops.creation import ones_like
 from keenflow.runtime import ForwardOp, GradientRegistry, Tape, device_scope
 
 export = Header("keenflow/c_api.h", __name__)
@@ -112,6 +113,10 @@ def gradient(
     """Runs the gradients' ops on `device_name`, which may be null. A target with no output gradient
     starts from ones. A source that no target depends on gets null.
     """
+    if targets is None or sources is None:
+        raise errors.invalid("The numbers of targets and sources must not be negative")
     with context, device_scope(device or ""):
+        if seeds is not None:
+            seeds = [ones_like(y) if x is None else x for x, y in zip(seeds, targets, strict=True)]
         found = tape.gradient(targets, sources, seeds)
         return [None if x is None else to_tensor(x) for x in found]
