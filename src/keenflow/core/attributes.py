@@ -72,13 +72,12 @@ KINDS = frozenset(_CONVERTERS) | {f"list({kind})" for kind in _CONVERTERS}
 
 def normalize(name: str, kind: str, value: Any) -> Any:
     """`value` as kernels take it: a list is a tuple, and so is a shape of known rank."""
-    member = kind.removeprefix("list(").removesuffix(")")
     try:
-        if member == kind:
+        if kind in _CONVERTERS:
             return _CONVERTERS[kind](value)
         if isinstance(value, str | bytes):
             raise TypeError
-        return tuple(map(_CONVERTERS[member], value))
+        return tuple(map(_CONVERTERS[kind.removeprefix("list(").removesuffix(")")], value))
     except (TypeError, ValueError) as failure:
         why = f": {failure}" if str(failure) else ""
         raise invalid(

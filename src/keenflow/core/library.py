@@ -49,8 +49,6 @@ class Library:
                 del self._entries[name]
 
     def find(self, name: str) -> Definition | None:
-        if name not in self._entries:
-            return None
         with self._lock:
             return self._entries[name][0] if name in self._entries else None
 

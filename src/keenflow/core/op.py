@@ -165,6 +165,7 @@ class Op:
         self.types = types or {}
         self._declared = attrs or {}
         self.attrs = {k: x.default if type(x) is Attr else x for k, x in self._declared.items()}
+        self.requires_attrs = any(x is REQUIRED for x in self.attrs.values())
         self.inputs = schema.parse_args(inputs, self.types)
         self.outputs = schema.parse_args(outputs, self.types)
         self.single_output = body is None and [arg.length for arg in self.outputs] == [None]

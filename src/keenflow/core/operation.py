@@ -35,10 +35,6 @@ class Host(Protocol):
         """Sends the thread's ops to this context."""
 
 
-def _find_op(name: str) -> Op | None:
-    return all_ops().get(name) or UNLISTED.get(name)
-
-
 def _compiled(op: Op, arrays: Sequence[Array], attrs: Mapping[str, Any]) -> Any:
     return any(x.size >= offload.LARGE for x in arrays) and offload.results(op, arrays, attrs)
 
@@ -62,8 +58,11 @@ class Operation:
 
     def reset(self, name: str, device: str = "") -> Self:
         """Starts again as another op, with no inputs and no attributes."""
-        function = self._context._find_function(name)
-        op = function._op if function else REGISTRY.get(name) or _find_op(name)
+        # No function has the name of a listed op.
+        function, op = None, REGISTRY.get(name)
+        if op is None:
+            function = self._context._find_function(name)
+            op = function._op if function else all_ops().get(name) or UNLISTED.get(name)
         if op is None:
             raise errors.NotFoundError(None, None, f"No op or function is named {name!r}")
         self._device = checked_spec(device) if device else ANYWHERE
@@ -168,7 +167,7 @@ class Operation:
         """Runs the op, which can be run again. It refuses to give more than `max_outputs`."""
         op = self._op
         attrs: Mapping[str, Any] = op.attrs
-        if attrs:
+        if attrs and (op.requires_attrs or not attrs.keys().isdisjoint(self._attrs)):
             attrs = op.complete({name: x for name, x in self._attrs.items() if name in attrs})
         input_dtypes = tuple(map(_dtype_of, self._inputs))
         try:
@@ -218,7 +217,10 @@ class Operation:
         try:
             results = _compiled(op, arrays, attrs) if offload.is_watching else None
             result = results[0] if results else QUIET.copy().run(op.kernel, *arrays, **attrs)
-            return [wrap(asarray(result, output_dtypes[0]._numpy), output_dtypes[0])]
+            out = EagerTensor()
+            (out._dtype,), out._node = output_dtypes, None
+            out._value = asarray(result, out._dtype._numpy)
+            return [out]
         except Exception:
             return None
 
