@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from benchmarks import footprint, speed, tables
 from benchmarks.agreement import DisagreementError
+from benchmarks.capi import rows as capi
 from benchmarks.compiling import report as compiling_report
 from benchmarks.compiling import rows as compiling
 from benchmarks.distributed import report as distributed_report
@@ -25,6 +26,7 @@ ROW_KEYS = [
     *networks.KEYS,
     *compiling.ROWS,
     *DISTRIBUTED_ROWS,
+    capi.KEY,
 ]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
 
@@ -110,6 +112,8 @@ def main():
     outcomes = [DISTRIBUTED_ROWS[key](key, arguments.rounds) for key in keys]
     keys = [key for key in compiling.ROWS if key in arguments.only and KEENFLOW in engines]
     costs = {key: compiling_report.TABLES[key](compiling.ROWS[key]()) for key in keys}
+    with_c = capi.KEY in arguments.only and KEENFLOW in engines
+    from_c = capi.measure(arguments.rounds) if with_c else ""
     with_models = models.KEY in arguments.only and KEENFLOW in engines
     real_models = models_report.section(models.measure_all(arguments.rounds) if with_models else [])
 
@@ -124,6 +128,7 @@ def main():
         "Start-up": tables.startup(startups),
         "Memory": tables.memory_growth(growth),
         "Distributed": distributed_report.table(outcomes),
+        "Calls from C": from_c,
     }
     if not (any(sections.values()) or with_models):
         sys.exit("None of the chosen engines runs any of the chosen rows")
@@ -140,6 +145,9 @@ def main():
     if len(costs) == len(compiling.ROWS):
         compiling_report.write(ROOT / "docs" / "compile-time.md", costs)
         print("\nWrote docs/compile-time.md")
+    if from_c:
+        capi.write(ROOT / "docs" / "c-api.md", from_c)
+        print("\nWrote the figures of docs/c-api.md")
     if full_run:
         page.write(
             ROOT / "docs", results, large, startups, growth, real_models, versions, arguments.rounds

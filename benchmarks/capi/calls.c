@@ -31,7 +31,7 @@ static double now(void) {
 static TFE_TensorHandle* matrix(int size, int seed) {
   int64_t dims[] = {size, size};
   TF_Tensor* tensor = TF_AllocateTensor(TF_FLOAT, dims, 2, sizeof(float) * size * size);
-  float* elements = TF_TensorData(tensor);
+  float* elements = (float*)TF_TensorData(tensor);
   for (int i = 0; i < size * size; i++) elements[i] = (i * seed % 17 - 8) / 16.0f;
   TFE_TensorHandle* handle = TFE_NewTensorHandle(tensor, status);
   check();

@@ -1,0 +1,1 @@
+"""Calls from C, on keenflow's library and on TensorFlow's."""
