@@ -93,3 +93,21 @@ def test_one_compilation_serves_a_strided_network_at_odd_and_even_sizes():
     assert (len(seen.compiled), seen.numpy_ops) == (1, [])
     for image, result in zip(images, results, strict=True):
         np.testing.assert_allclose(result, network(image), rtol=1e-9, strict=True)
+
+
+def test_one_compilation_serves_short_windows_and_means_at_odd_and_even_sizes():
+    rng = np.random.default_rng(0)
+    w = tf.constant(rng.normal(size=(1, 1, 6, 6)))
+
+    def network(x):
+        return tf.nn.avg_pool2d(tf.nn.conv2d(x, w, 2, "SAME"), 2, 2, "SAME")
+
+    function = tf.function(network, [tf.TensorSpec([1, None, None, 6], tf.float64)])
+    images = [tf.constant(rng.normal(size=(1, 10 + n, 30 - n // 2, 6))) for n in range(12)]
+    with watching() as seen:
+        results = [function(image) for image in images[:3]]
+        seen.numpy_ops.clear()
+        results += map(function, images[3:])
+    assert (len(seen.compiled), seen.numpy_ops) == (1, [])
+    for image, result in zip(images, results, strict=True):
+        np.testing.assert_allclose(result, network(image), rtol=1e-9, strict=True)

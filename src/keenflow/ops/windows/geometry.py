@@ -98,7 +98,9 @@ class Sliding(NamedTuple):
         count = self.windows(axis, size, window)
         found = Axis(size, window, self.strides[axis], self.dilations[axis], 0, count)
         if self.paddings is None:
-            return found._replace(before=max(found.extent - size, 0) // 2)
+            # Comparing would tie general code to odd or even sizes, where nothing goes before.
+            missing = 0 if found.span <= 2 else max(found.extent - size, 0)
+            return found._replace(before=missing // 2)
         return found._replace(before=self.paddings[axis][0])
 
     def axes(self, shape: Sequence[Size], window: Sequence[Size]) -> tuple[Axis, ...]:

@@ -91,7 +91,9 @@ def _members(m: Builder, axes: Sequence[Axis], like: Term) -> Term:
     """How many elements of the image each window holds."""
     factors = []
     for place, axis in enumerate(axes):
-        if axis.before > 0 or axis.extent > axis.size:
+        beyond = axis.extent - axis.size
+        # Asking of a symbolic size would tie general code to odd or even sizes.
+        if not isinstance(beyond, int) or axis.before > 0 or beyond > 0:
             before, window, size = (
                 m.literal(n, dtypes.int64) for n in (axis.before, axis.window, axis.size)
             )
