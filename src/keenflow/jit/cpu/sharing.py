@@ -17,6 +17,7 @@ from keenflow.jit.cpu.frame import GRAIN, Code, Setting
 from keenflow.jit.cpu.indexed import emit_indexed
 from keenflow.jit.cpu.matmul import emit_matmul
 from keenflow.jit.cpu.reduction import emit_reduction
+from keenflow.jit.cpu.repeats import Repeats
 from keenflow.jit.cpu.stencil import emit_stencil
 from keenflow.jit.cpu.winograd import emit_winograd
 from keenflow.jit.extents import hint, key, same
@@ -30,6 +31,7 @@ _SCATTERED_FROM_BYTES = 24 << 10
 _STREAMED_FROM_BYTES = 64 << 10
 # A plan this long is an unrolled loop, whose turns often differ only in their constants.
 _NUMBERS_PASSED_FROM_KERNELS = 256
+_NUMBERS_PASSED_FROM_STEPS = 2048
 _SWEEPS = {
     "convolve": emit_convolution,
     "winograd": emit_winograd,
@@ -55,7 +57,9 @@ def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, 
     streams = module.target.is_x86 and runtime.thread_count() > 1
     contended = _contended_stores(kernels) if streams else set()
     scattered: set[Buffer] = set()
-    codes = {}
+    codes, repeats = {}, Repeats(module)
+    unrolled = len(kernels) >= _NUMBERS_PASSED_FROM_KERNELS
+    unrolled |= sum(len(kernel.body) for kernel in kernels) >= _NUMBERS_PASSED_FROM_STEPS
     for kernel in kernels:
         large = {
             buffer
@@ -73,8 +77,8 @@ def emit_kernels(module: Module, plan: Plan, symbol_count: int) -> dict[Kernel, 
         emit = emit_band if kernel.band else emit
         emit = emit_matmul if kernel.product else emit
         emit = _SWEEPS.get(kernel.sweep.rule, emit_stencil) if kernel.sweep else emit
-        unrolled = len(kernels) >= _NUMBERS_PASSED_FROM_KERNELS
-        codes[kernel] = emit(module, kernel, Setting(symbol_count, follows, streamed, unrolled))
+        setting = Setting(symbol_count, follows, streamed, unrolled)
+        codes[kernel] = repeats.code(emit, kernel, setting)
         if hint(codes[kernel].cycles) >= 2 * GRAIN:
             scattered |= large
     if most := max((code.scratch for code in codes.values()), default=0):
