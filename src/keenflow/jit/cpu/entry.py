@@ -104,7 +104,7 @@ class _Entry:
         if self.symbol_count:
             self.symbols = elements(0, self._layouts([(8, 1, self.symbol_count)])(0))
             f.load_symbols(self.symbols, self.symbol_count)
-        layout = self._layouts([(x.dtype.size, len(x.shape), *x.shape) for x in buffers])
+        layout = self._layouts([(x.dtype._numpy.itemsize, len(x.shape), *x.shape) for x in buffers])
 
         def take(index: Index) -> None:
             address = elements(first + index, layout(index))
