@@ -14,6 +14,7 @@ from keenflow.graph.printing import render
 from keenflow.jit import patterns
 
 if TYPE_CHECKING:
+    from keenflow.function.assuming import Assuming
     from keenflow.jit.executable import Binding, Executable
     from keenflow.jit.parts import Extractor, Part
 
@@ -47,6 +48,8 @@ class Runner:
         self._families: dict[Hashable, compiling.Family] = {}
         self._bindings: dict[Hashable, tuple[Binding, Run]] = {}
         self._depth = depth
+        self._assuming: Assuming | None = None
+        self._may_assume = not depth and any(node.op.lower is None for node in graph.nodes)
         self._parts: dict[Part, Callable[[Sequence[Array]], Sequence[Array]]] = {}
         self._sizes = [(n, x) for n, x in enumerate(graph.inputs) if type(x) is patterns.Sizes]
         # The short way in looks neither at the shapes of variables nor at any elements.
@@ -55,7 +58,11 @@ class Runner:
         self._has_short_way = debug.LEVEL < 2 and is_fixed
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        if self._assuming is not None and (results := self._assuming(arrays)) is not None:
+            return results
         binding = self._binding(arrays) if self._compiles else None
+        if binding is not None and self._may_assume and (results := self._assume(arrays)):
+            return results
         if debug.LEVEL < 2:
             return (binding or self._interpreter)(arrays)
         started = time.perf_counter()
@@ -63,6 +70,15 @@ class Runner:
         took = 1e6 * (time.perf_counter() - started)
         debug.log(2, f"{'ran' if binding else 'interpreted'} {self.graph.name} in {took:.1f} us")
         return results
+
+    def _assume(self, arrays: Sequence[Array]) -> list[Array] | None:
+        """Called once the graph has proved worth compiling."""
+        from keenflow.function.assuming import Assuming  # It loads the sparse ops.
+
+        runner = functools.partial(Runner, compiler=self._compiler, depth=1)
+        self._may_assume, self.run = False, _decline
+        self._assuming = Assuming(self._interpreter, runner)
+        return self._assuming(arrays)
 
     def _binding(self, arrays: Sequence[Array]) -> "Binding | None":
         contents = patterns.contents(self.graph, arrays)
