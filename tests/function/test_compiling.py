@@ -70,7 +70,7 @@ def test_a_step_is_one_native_call_compiled_once_for_all_batch_sizes(make, optio
         np.testing.assert_allclose(weight, wanted, rtol=1e-6, atol=1e-10)
 
 
-def test_a_step_with_dropout_draws_first_and_matches_the_interpreter(monkeypatch):
+def test_a_step_with_dropout_is_one_native_call_and_matches_the_interpreter(monkeypatch):
     losses = []
     for setting in "01":
         monkeypatch.setenv("KEENFLOW_JIT", setting)
@@ -78,7 +78,7 @@ def test_a_step_with_dropout_draws_first_and_matches_the_interpreter(monkeypatch
         with watching() as seen:
             losses.append([step(*batch) for batch in batches(*range(2, 12))])
     np.testing.assert_allclose(*losses, rtol=1e-9)
-    assert [[stage.plan is None for stage in stages] for stages in seen.compiled] == [[True, False]]
+    assert [[stage.plan is None for stage in stages] for stages in seen.compiled] == [[False]]
 
 
 def test_traces_share_code_only_if_a_numpy_ops_attributes_agree(monkeypatch):

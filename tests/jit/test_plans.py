@@ -217,7 +217,7 @@ def test_ops_without_a_lowering_run_between_native_calls():
 def test_a_random_draw_does_not_cut_a_step_in_two():
     def dropout(x):
         hidden = tf.tanh(x)
-        return tf.reduce_sum(hidden * tf.cast(tf.random.uniform(tf.shape(hidden)) < 0.5, x.dtype))
+        return tf.reduce_sum(hidden * tf.cast(tf.random.gamma(tf.shape(hidden), 1) < 0.5, x.dtype))
 
     with watching() as seen:
         tf.function(dropout, jit_compile=True)(X)

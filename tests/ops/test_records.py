@@ -33,6 +33,7 @@ TAKE_SIZES |= {"Reshape", "ExpandDims", "Transpose", "BroadcastTo", "Tile", "Con
 TAKE_SIZES |= {"Split", "SplitV", "Slice", "StridedSlice", "StridedSliceGrad"}
 TAKE_SIZES |= {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin"}
 TAKE_SIZES |= {"MaxPoolV2", "GatherV2", "SparseReduceSum", "SparseReshape"}
+TAKE_SIZES |= {"RandomUniform", "RandomStandardNormal", "TruncatedNormal"}
 # This is native only between integers of one size.
 LOWERED_IN_PART = {"Bitcast"}
 # These leave a zero divisor to NumPy, even when there is nothing to divide.

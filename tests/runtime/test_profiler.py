@@ -136,10 +136,10 @@ def test_a_warm_step_that_captures_only_variables_is_profiled_as_compiled(tmp_pa
 
 
 def test_compilation_and_the_numpy_ops_between_stages_are_shown(tmp_path):
-    function = tf.function(lambda x: tf.exp(x + tf.random.normal([8, 8])), jit_compile=True)
+    function = tf.function(lambda x: tf.exp(x + tf.random.poisson([8, 8], 1)), jit_compile=True)
     events = profiled(tmp_path, lambda: function(X))
     assert [event["cat"] for event in events] == ["function", "compile", "node", "native"]
-    assert events[2]["name"] == "RandomStandardNormal"
+    assert events[2]["name"] == "RandomPoissonV2"
 
 
 @pytest.mark.parametrize(

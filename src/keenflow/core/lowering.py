@@ -238,6 +238,9 @@ class Builder(Protocol):
 
     # Variables
 
+    def own_variable(self, handle: Array, dtype: DType, shape: Sequence[Size]) -> Term:
+        """The handle of state that an op keeps for itself, and that the graph does not show."""
+
     def read_in_part(self, handle: Term) -> Term:
         """As `read`, for an op that takes only a few slices."""
 

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -21,6 +21,7 @@ from keenflow.jit.loops import Plan, nested
 from keenflow.jit.parts import Part
 from keenflow.jit.patterns import Source
 from keenflow.jit.staging import Stage, stage
+from keenflow.ops import random_counters
 
 Run = Callable[..., Sequence[Array] | None]
 # What gives the function that runs a part on a list of arrays, or None to leave it to the kernels.
@@ -53,6 +54,7 @@ class Executable:
         stages = self._staged.stages
         slots = graph.slots()
         self._outputs = [slots[value] for value in graph.outputs]
+        self._counters = _counters(graph, self._staged.preset)
         self._frees = _frees(graph, stages, self._outputs)
         kernels = sum(map(_kernel_count, stages))
         parts = sum(each.part is not None for each in stages)
@@ -93,6 +95,8 @@ class Executable:
             slots[slot] = (
                 extents.concrete(elements, dtype._numpy, symbols) if symbolic else elements
             )
+        for slot, position in self._counters.items():
+            slots[slot] = random_counters.handle_of(graph.nodes[position].attrs)
         sizes = np.array(symbols, np.int64)
 
         def bound(native: entry.Native, plan: Plan) -> entry.Native:
@@ -106,6 +110,13 @@ class Executable:
         ]
         steps = list(zip(staged.stages, natives, self._frees, strict=True))
         return Binding(interpreter, steps, slots, self._outputs)
+
+
+def _counters(graph: Graph, preset: Mapping[int, tuple[Array, Any]]) -> dict[int, int]:
+    """For each slot with a random op's counter, that node. Every trace has counters of its own."""
+    handles = [random_counters.handle_of(node.attrs) for node in graph.nodes]
+    positions = {id(x): position for position, x in enumerate(handles) if x is not None}
+    return {slot: positions[id(x)] for slot, (x, _) in preset.items() if id(x) in positions}
 
 
 def _kernel_count(each: Stage) -> int:

@@ -18,6 +18,7 @@ from keenflow.core.shapes import Size, is_index_list
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.jit.extents import SMALLEST, Scope, objects
+from keenflow.ops import random_counters
 
 Signature = tuple[int | bytes, ...]
 
@@ -94,10 +95,13 @@ def structure_of(graph: Graph) -> Hashable:
 
 
 def _attrs_key(node: Node) -> Hashable:
-    if node.op.lower is None and Effect.RANDOM in node.op.effects:
-        return None
+    attrs = node.attrs
+    if Effect.RANDOM in node.op.effects:
+        if node.op.lower is None:
+            return None
+        attrs = random_counters.without_seeds(attrs)
     # repr tells -0.0 from 0.0.
-    return tuple((name, attr, repr(attr)) for name, attr in sorted(node.attrs.items()))
+    return tuple((name, attr, repr(attr)) for name, attr in sorted(attrs.items()))
 
 
 def contents(graph: Graph, arrays: Sequence[Array]) -> list[Array]:

@@ -29,6 +29,8 @@ from keenflow.jit.loops import Plan
 from keenflow.jit.patterns import Source
 from keenflow.jit.terms import Input, Term, Trimmed, reachable
 
+# A random op writes its counter.
+_WRITING = Effect.WRITE | Effect.RANDOM
 _MOST_FOLDED_ELEMENTS = 1024
 # After this many, no list at all is lowered.
 _MOST_ATTEMPTS = 5
@@ -183,6 +185,11 @@ class _Stager(FlowBuilder):
             self.initial[handle] = self.input(self._new_slot(), source.dtype, source.shape)
         return self.initial[handle]
 
+    def own_variable(self, handle: Array, dtype: DType, shape: Sequence[Size]) -> Term:
+        term = self.stored(handle, dtypes.resource)
+        self.held[term] = Source(dtype, tuple(shape))
+        return term
+
     def call(self, graph: Graph, inputs: Sequence[Term], captured: Sequence[Array]) -> list[Term]:
         terms = dict(zip(graph.inputs, inputs, strict=False))
         arrays = dict(zip(graph.inputs[len(inputs) :], captured, strict=True)) | graph.constants
@@ -264,7 +271,7 @@ class _Stager(FlowBuilder):
         if node.op.lower is None or None in inputs:
             return None
         check_count, read_count = len(self.checks), len(self.initial)
-        written = dict(self.written) if Effect.WRITE in node.op.effects else self.written
+        written = dict(self.written) if node.op.effects & _WRITING else self.written
         try:
             results = node.op.lower(self, *inputs, **node.attrs)
         except NotLowered:

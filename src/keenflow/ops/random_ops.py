@@ -1,7 +1,6 @@
 """Uniform and normal random numbers, made from a stream's bits as TensorFlow makes them."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.errors import invalid
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REQUIRED, Effect, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import batching, indices
+from keenflow.ops import batching, indices, random_counters, random_lowerings
 from keenflow.ops.philox import BLOCKS_PER_ELEMENT
 from keenflow.ops.random_lowerings import LEAST_UNIFORM, TRUNCATION, per_block
 from keenflow.ops.random_streams import Source, entropy, reserve, run_seeded
@@ -123,8 +123,14 @@ def requested_shape(shape: Operand, **attrs: Any) -> Shape:
     return indices.as_shape(indices.vector(shape, "shape"))
 
 
-def _distribution(name: str, sample: Callable[[Source, int, DType], Array], method: str = "") -> Op:
+def _distribution(name: str, kind: str, method: str = "") -> Op:
     """`method` names the same distribution in NumPy's generator, which serves unseeded draws."""
+    sample = SAMPLERS[kind]
+
+    def lower(m: Builder, shape: Term, dtype: DType, **seeds: Any) -> Term:
+        sizes = m.ints(shape)
+        place = random_counters.reserve(m, sizes, seeds)
+        return random_lowerings.drawn(m, random_lowerings.SAMPLERS[kind], place, sizes, dtype)
 
     def kernel(shape: Array, dtype: DType, seed: int, seed2: int, stream: Any) -> Array:
         sizes = requested_sizes(shape)
@@ -144,14 +150,15 @@ def _distribution(name: str, sample: Callable[[Source, int, DType], Array], meth
         effects=Effect.RANDOM,
         kernel=kernel,
         shape=requested_shape,
+        lower=lower,
         gradient=not_differentiable,
         batch=DRAW_FOR_EACH_ROW,
     )
 
 
-RandomUniform = _distribution("RandomUniform", _uniform, "random")
-RandomStandardNormal = _distribution("RandomStandardNormal", _normal, "standard_normal")
-TruncatedNormal = _distribution("TruncatedNormal", _truncated_normal)
+RandomUniform = _distribution("RandomUniform", "uniform", "random")
+RandomStandardNormal = _distribution("RandomStandardNormal", "normal", "standard_normal")
+TruncatedNormal = _distribution("TruncatedNormal", "truncated")
 
 
 def _uniform_int(
@@ -164,6 +171,11 @@ def _uniform_int(
         return np.empty(sizes, low.dtype)
     source = reserve(("RandomUniformInt", shape.dtype, low.dtype), seed, seed2, stream, count)
     return integers_between(source, sizes, low, high)
+
+
+def _lower_uniform_int(m: Builder, shape: Term, low: Term, high: Term, **seeds: Any) -> Term:
+    sizes = m.ints(shape)
+    return random_lowerings.between(m, random_counters.reserve(m, sizes, seeds), sizes, low, high)
 
 
 def uniform_int_shape(shape: Operand, low: Operand, high: Operand, **attrs: Any) -> Shape:
@@ -181,6 +193,7 @@ RandomUniformInt = Op(
     effects=Effect.RANDOM,
     kernel=_uniform_int,
     shape=uniform_int_shape,
+    lower=_lower_uniform_int,
     gradient=not_differentiable,
     batch=DRAW_FOR_EACH_ROW,
 )

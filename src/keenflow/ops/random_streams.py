@@ -4,12 +4,13 @@ TensorFlow keeps a counter in each kernel. Eager calls share a kernel if their o
 are equal, each node of a trace has its own, and `set_seed` discards them all.
 """
 
+import contextlib
 import functools
 import operator
 import os
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -26,6 +27,7 @@ __all__ = ["set_seed"]
 
 _SEED_LIMIT = 2**31 - 1
 _DEFAULT_GLOBAL_SEED = 87654321
+_NO_LOCK = contextlib.nullcontext()
 
 
 class Source(Protocol):
@@ -39,11 +41,28 @@ class Source(Protocol):
 class Stream:
     """The identity of one counter on each device. It is the attribute `stream` of a random op."""
 
-    __slots__ = ("epoch", "positions")
+    __slots__ = ("epoch", "positions", "variable")
 
     def __init__(self) -> None:
         self.epoch = 0
-        self.positions: dict[str, int] = {}
+        self.positions: dict[str, Any] = {}
+        # It is made for compiled code that moves the counter. Its lock then guards the stream.
+        self.variable: Any = None
+
+    def state(self, seed: int, seed2: int) -> Array:
+        """The key, the sequence and the start on the running device, to be changed in place."""
+        if self.epoch != _seeds.epoch:
+            self.epoch, self.positions = _seeds.epoch, {}
+        device = running().device.name
+        state: Array | None = self.positions.get(device)
+        if state is None:
+            state = self.positions[device] = np.array([seed % 2**64, seed2 % 2**64, 0], np.uint64)
+        return state
+
+    def as_variable(self, make: Callable[[], Any]) -> Any:
+        with _lock:
+            self.variable = self.variable or make()
+            return self.variable
 
     def fresh(self) -> "Stream":
         """The stream for a copy of this node in another trace."""
@@ -195,9 +214,8 @@ def reserve_blocks(
     with _lock:
         if stream is None:
             stream = _seeds.streams.setdefault((kernel, seed, seed2), Stream())
-        if stream.epoch != _seeds.epoch:
-            stream.epoch, stream.positions = _seeds.epoch, {}
-        device = running().device.name
-        start = stream.positions.get(device, 0)
-        stream.positions[device] = start + blocks
+        with _NO_LOCK if stream.variable is None else stream.variable.lock:
+            state = stream.state(seed, seed2)
+            start = state.item(2)
+            state[2] = (start + blocks) % 2**64
     return Philox(seed, seed2, start)
