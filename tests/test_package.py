@@ -39,7 +39,7 @@ def test_wheel_is_for_any_platform(wheel):
 
 
 def test_wheel_holds_every_module_and_the_typing_marker_and_nothing_else(wheel):
-    sources = [*SOURCE.rglob("*.py"), *SOURCE.rglob("*.ll")]
+    sources = [path for kind in ("py", "ll", "c", "h") for path in SOURCE.rglob(f"*.{kind}")]
     modules = {path.relative_to(SOURCE).as_posix() for path in sources}
     packaged = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert packaged == modules | {"keenflow/py.typed"}

@@ -316,8 +316,15 @@ def test_running_out_of_memory_for_a_copy_is_not_a_raw_error(monkeypatch):
     assert tf.function(variable.assign_add, jit_compile=True)(2).numpy() == 3
 
 
-def test_a_thread_with_a_small_stack_can_run_large_products():
-    product = large_product()
+def large_convolution():
+    image, kernel = tf.ones([1, 28, 28, 256]), tf.fill([3, 3, 256, 256], 1 / 2304)
+    convolve = tf.function(lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"), jit_compile=True)
+    return lambda scale: float(convolve(image * scale**2)[0, 1, 1, 0])
+
+
+@pytest.mark.parametrize("make", [large_product, large_convolution])
+def test_a_thread_with_a_small_stack_can_run_large_products(make):
+    product = make()
     product(1)
     usual = threading.stack_size(256 << 10)
     try:

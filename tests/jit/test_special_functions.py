@@ -10,6 +10,7 @@ import pytest
 from scipy import special
 
 import keenflow as tf
+from keenflow.core.op import all_ops
 from tests.jit.observing import compiling_for, natively, targets
 from tests.jit.test_elementary import SPECIAL, WIDER, assert_within, samples
 
@@ -116,9 +117,11 @@ def test_below_zero_the_error_is_small_beside_the_terms_that_cancel(name, exact,
     np.testing.assert_allclose(got, exact(x.astype(np.float64)), rtol=bound, atol=bound)
 
 
-def test_the_eager_erf_of_many_elements():
+@pytest.mark.parametrize(("name", "ulps"), [("erf", 6), ("erfc", 1)])
+def test_the_eager_error_functions_of_many_elements(name, ulps):
     x = samples(np.float32)
-    assert_within(6, tf.math.erf(x).numpy(), special.erf(x.astype(np.float64)))
+    exact = getattr(special, name)(x.astype(np.float64))
+    assert_within(ulps, all_ops()[name.title()].kernel(x), exact)
 
 
 @pytest.mark.parametrize("dtype", WIDER)

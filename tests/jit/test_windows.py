@@ -4,6 +4,7 @@ The values are whole numbers, so that the order of a sum cannot matter.
 """
 
 import random
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -259,3 +260,24 @@ def test_a_filter_that_the_function_writes_is_read_anew():
     compiled = tf.function(lambda: step(block), jit_compile=True)
     for _ in range(3):
         np.testing.assert_array_equal(compiled(), step(twin))
+
+
+def test_networks_that_take_turns_keep_their_packed_filters_for_as_long_as_they_live():
+    blocks, x = [Block(), Block()], tf.constant(whole_numbers((2, 9, 9, 10)))
+    blocks[1].filter.assign(blocks[1].filter * 2)
+    compiled = tf.function(lambda block, x: block(x), jit_compile=True)
+    made = []
+
+    def allocate(*layout):
+        array = np.empty(*layout)
+        made.append(weakref.ref(array))
+        return array
+
+    with mock.patch.object(preparation, "aligned_empty", allocate):
+        counts = []
+        for block in blocks * 3:
+            np.testing.assert_array_equal(compiled(block, x), block(x))
+            counts.append(len(made))
+    assert counts == [counts[0], *[2 * counts[0]] * 5]
+    blocks[0].filter.assign(blocks[1].filter * 2)
+    assert [x() is None for x in made] == [True] * counts[0] + [False] * counts[0]

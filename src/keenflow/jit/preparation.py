@@ -5,7 +5,8 @@ array that a variable has lent to a reader is never written again, so a new valu
 """
 
 import copy
-import operator
+import functools
+import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,9 @@ from keenflow.jit.terms import (
     View,
     reachable,
 )
+
+# Several networks may take turns in one function, as a learner and its target do.
+_SETS_KEPT = 4
 
 
 def worth_keeping(roots: Sequence[Term], steady: Collection[int]) -> list[Term]:
@@ -77,7 +81,7 @@ def substitution(roots: Sequence[Term], inputs: Mapping[Term, Term]) -> Callable
 
 
 class Kept:
-    """A native call that repeats its last results for as long as it gets the same arrays."""
+    """A native call that repeats its results for the same arrays, while all of those live."""
 
     def __init__(
         self, native: Callable[..., tuple[Array, ...] | None], takes_symbols: bool
@@ -85,13 +89,16 @@ class Kept:
         self._native = native
         # The symbols' values come first. They do not change the results.
         self._first = int(takes_symbols)
-        self._last: tuple[tuple[Array, ...], tuple[Array, ...]] | None = None
+        # By the arrays' identities: weak references to them, and the results.
+        self._known: dict[tuple[int, ...], tuple[list[Any], tuple[Array, ...]]] = {}
 
     def __call__(self, *arguments: Array) -> tuple[Array, ...] | None:
-        arrays, last = arguments[self._first :], self._last
-        if last is not None and all(map(operator.is_, arrays, last[0])):
-            return last[1]
-        self._last = last = None
+        arrays = arguments[self._first :]
+        identities = tuple(map(id, arrays))
+        if (known := self._known.get(identities)) is not None:
+            return known[1]
+        for oldest in list(self._known)[: 1 - _SETS_KEPT]:
+            self._known.pop(oldest, None)
         dense = [np.require(x, requirements=("C", "A")) for x in arguments]
         results = list(self._native(*dense) or ())
         del dense
@@ -101,5 +108,11 @@ class Kept:
         for place, result in enumerate(results):
             results[place] = aligned_empty(result.shape, result.dtype)
             results[place][...] = result
-        self._last = last = arrays, tuple(results)
-        return last[1]
+        forget = functools.partial(_forget, weakref.ref(self), identities)
+        self._known[identities] = known = [weakref.ref(x, forget) for x in arrays], tuple(results)
+        return known[1]
+
+
+def _forget(kept: "weakref.ref[Kept]", identities: tuple[int, ...], dead: Any) -> None:
+    if (owner := kept()) is not None:
+        owner._known.pop(identities, None)

@@ -1,6 +1,7 @@
 """The error function, its complement and their inverses."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ _SLOPE = 2 / math.sqrt(math.pi)
 _MANY = 1024
 # The passes over a block of this size stay in the cache.
 _BLOCK = 1 << 15
+# Past this, a float32 erfc rounds to 0.
+_ERFC_VANISHES = 12
 
-_scipy_erf = from_scipy("erf")
+_scipy_erf, _scipy_erfc = from_scipy("erf"), from_scipy("erfc")
 
 
 def _erf(x: Array) -> Array:
@@ -43,6 +46,31 @@ def _erf(x: Array) -> Array:
     return result.reshape(x.shape)
 
 
+def _erfc(x: Array) -> Array:
+    if x.size < _MANY or x.dtype != np.float32:
+        return _scipy_erfc(x)
+    flat, result = x.ravel(), np.empty(x.size, np.float32)
+    for start in range(0, x.size, _BLOCK // 2):
+        block = flat[start : start + _BLOCK // 2]
+        size = np.minimum(np.abs(block), _ERFC_VANISHES).astype(np.float64)
+        tail = _horner(fitted.ERFC_ABOVE.float32, size)
+        tail /= _horner(fitted.ERFC_BELOW.float32, size)
+        size *= size
+        tail *= np.exp(np.negative(size, size), size)
+        np.copysign(tail, block, tail)
+        np.add(tail, np.signbit(block) * np.float32(2), result[start : start + _BLOCK // 2])
+    return result.reshape(x.shape)
+
+
+def _horner(coefficients: Sequence[float], x: Array) -> Array:
+    total: Array = x * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= x
+    total += coefficients[0]
+    return total
+
+
 def _lower_erf(m: Builder, x: Term) -> Term:
     # Past this, the result rounds to 1.
     size = m.minimum(m.abs(x), 6 if x.dtype is dtypes.float64 else 4)
@@ -53,8 +81,7 @@ def _lower_erf(m: Builder, x: Term) -> Term:
 
 
 def _lower_erfc(m: Builder, x: Term) -> Term:
-    # Past this, the result rounds to 0.
-    size = m.minimum(m.abs(x), 33 if x.dtype is dtypes.float64 else 12)
+    size = m.minimum(m.abs(x), 33 if x.dtype is dtypes.float64 else _ERFC_VANISHES)
     if x.dtype is dtypes.float32:
         ratio = polynomial(fitted.ERFC_ABOVE, size) / polynomial(fitted.ERFC_BELOW, size)
         tail = ratio * m.gaussian(size)
@@ -78,9 +105,7 @@ def _erfinv_ratio(m: Builder, gap: Term) -> Term:
 
 
 Erf = function_of_one("Erf", _erf, _lower_erf, lambda g, x: g * _SLOPE * exp(-square(x)))
-Erfc = function_of_one(
-    "Erfc", from_scipy("erfc"), _lower_erfc, lambda g, x: g * -_SLOPE * exp(-square(x))
-)
+Erfc = function_of_one("Erfc", _erfc, _lower_erfc, lambda g, x: g * -_SLOPE * exp(-square(x)))
 Erfinv = function_of_one(
     "Erfinv",
     from_scipy("erfinv"),

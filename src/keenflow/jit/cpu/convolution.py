@@ -62,7 +62,7 @@ class _Convolution:
         self.frame = Frame(module, kernel, setting, cycles)
         self.f = self.frame.f
         entries = math.prod(count for count, _ in self.taps) if any(self.misses) else 1
-        self.table = self.f.stack(8 * self.tile.rows * entries)
+        self.table = self.frame.scratch(8 * self.tile.rows * entries)
         self.sums = self.f.stack(self.tile.rows * self.tile.columns * dtype.size)
 
     def _threads_divide_strips(self) -> bool:

@@ -80,9 +80,9 @@ class _Winograd:
         vector_count = self.squares * ceil_div(self.columns, tile.lanes)
         cycles = vector_count * (_PRODUCTS * self.reads // 2 + 4 * body_cycles(kernel))
         self.frame = Frame(module, kernel, setting, cycles)
-        self.f = f = self.frame.f
-        self.transformed = f.stack(self.block * self.tile_bytes)
-        self.sums = f.stack(_PRODUCTS * tile.rows * tile.columns * size)
+        self.f = self.frame.f
+        self.transformed = self.frame.scratch(self.block * self.tile_bytes)
+        self.sums = self.frame.scratch(_PRODUCTS * tile.rows * tile.columns * size)
 
     def emit(self) -> Code:
         f, frame, rows, squares = self.f, self.frame, self.tile.rows, self.f.size(self.squares)
