@@ -68,6 +68,9 @@ class NodeGraph:
     def add(self, node: Node) -> None:
         self._entries[node.name] = node
 
+    def remove(self, name: str) -> None:
+        del self._entries[name]
+
     def add_all(
         self,
         graph_def: Message,

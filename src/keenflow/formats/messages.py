@@ -74,7 +74,16 @@ _MESSAGES = {
     "GPUOptions": """
         1 per_process_gpu_memory_fraction double, 4 allow_growth bool, 5 visible_device_list string
     """,
-    "GraphOptions": "2 enable_recv_scheduling bool, 7 enable_bfloat16_sendrecv bool",
+    "OptimizerOptions": "5 global_jit_level int32",
+    "GraphOptions": """
+        2 enable_recv_scheduling bool, 3 optimizer_options OptimizerOptions,
+        7 enable_bfloat16_sendrecv bool
+    """,
+    "RunOptions": """
+        1 trace_level int32, 2 timeout_in_ms int64, 3 inter_op_thread_pool int32,
+        5 output_partition_graphs bool, 6 debug_options Opaque,
+        7 report_tensor_allocations_upon_oom bool, 8 experimental Opaque
+    """,
     "ConfigProto": """
         1 device_count string:int32, 2 intra_op_parallelism_threads int32,
         3 placement_period int32, 4 device_filters string*, 5 inter_op_parallelism_threads int32,

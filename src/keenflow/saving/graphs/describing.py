@@ -4,8 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 from keenflow.core import dtypes, errors
+from keenflow.core.shapes import Shape
 from keenflow.core.state import switch_context
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import Array, Tensor
 from keenflow.formats.dataflow import SWITCHES, Assumption, Block, plan
 from keenflow.formats.function_reader import AbsentError, Reader, Scope
 from keenflow.formats.graph_reader import (
@@ -19,6 +20,7 @@ from keenflow.formats.nodes import Node, reached, sort_nodes
 from keenflow.formats.origins import Resources
 from keenflow.formats.reading.sites import Outputs, as_tensor, flattened
 from keenflow.function.locks import new_lock
+from keenflow.graph.inference import complete_value
 from keenflow.graph.ir import Value
 from keenflow.graph.tracing import Tracer
 
@@ -37,9 +39,39 @@ class Describer:
         if node.op in PLACEHOLDERS:
             return [Value(*placeholder_type(node))]
         with self._lock, switch_context(self._tracer), suppress(errors.OpError, AbsentError):
-            outputs = self._made.get(name) or self._trace(name)
-            return list(map(self._describe, flattened(outputs)))
+            return list(map(self._describe, flattened(self._traced(name))))
         return [Value(*pair) for pair in stated_outputs(node)]
+
+    def check(self, name: str) -> None:
+        """Raises what the node's shape rule finds wrong, if its inputs can be described."""
+        with self._lock, switch_context(self._tracer):
+            try:
+                for source in self._nodes[name].sources:
+                    self._traced(source)
+            except (errors.OpError, AbsentError):
+                return
+            self._trace(name)
+
+    def refine(self, name: str, place: int, shape: Shape) -> None:
+        """The nodes that are described later see this shape."""
+        with self._lock, switch_context(self._tracer), suppress(errors.OpError, AbsentError):
+            outputs = self._traced(name)
+            flat = flattened(outputs)
+            if name in self._made and isinstance(flat[place], Tensor):
+                # The tensor itself may be another node's too, as that of an Identity is.
+                flat[place] = self._tracer.parameter(Value(flat[place].dtype, shape), "input")
+                rest = iter(flat)
+                self._made[name] = {arg: [next(rest) for _ in xs] for arg, xs in outputs.items()}
+
+    def constant(self, name: str, place: int) -> Array | None:
+        """The elements, if shapes alone decide them."""
+        with self._lock, switch_context(self._tracer), suppress(errors.OpError, AbsentError):
+            x = as_tensor(flattened(self._traced(name))[place])
+            return complete_value(self._tracer.value_of(x)) if isinstance(x, Tensor) else None
+        return None
+
+    def _traced(self, name: str) -> Outputs:
+        return self._made[name] if name in self._made else self._trace(name)
 
     def _describe(self, x: Any) -> Value:
         x = as_tensor(x)
