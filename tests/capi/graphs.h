@@ -54,6 +54,13 @@ static inline TF_Output integer(TF_Graph* graph, const char* name, int32_t value
   return constant(graph, name, new_tensor(TF_INT32, 0, NULL, &value));
 }
 
+static inline TF_Output as_list(TF_Graph* graph, const char* name, const char* word) {
+  TF_Tensor* tensor = text(word);
+  int64_t one = 1;
+  TF_SetShape(tensor, &one, 1);
+  return constant(graph, name, tensor);
+}
+
 static inline TF_Output placeholder(TF_Graph* graph, const char* name, TF_DataType type, int rank,
                                     const int64_t* dims) {
   TF_OperationDescription* description = TF_NewOperation(graph, "Placeholder", name);

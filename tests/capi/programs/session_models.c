@@ -84,13 +84,6 @@ static void copy_file(const char* source, const char* name) {
   fclose(file);
 }
 
-static TF_Output as_list(TF_Graph* graph, const char* name, const char* word) {
-  TF_Tensor* tensor = text(word);
-  int64_t one = 1;
-  TF_SetShape(tensor, &one, 1);
-  return constant(graph, name, tensor);
-}
-
 /* It looks a word up in a table from an asset, and multiplies a variable by the word's line. */
 static TF_Buffer* lookup_graph(void) {
   TF_Graph* graph = TF_NewGraph();

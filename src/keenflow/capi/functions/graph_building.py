@@ -70,8 +70,8 @@ def add_control_input(draft: Draft, operation: Operation) -> None:
 def colocate_with(draft: Draft, operation: Operation) -> None:
     with _deferred(draft):
         group = LOCATION + name_in(draft.graph, operation).encode()
-        groups = draft.attrs.setdefault(COLOCATED, messages.AttrValue()).list.s
-        groups[:] = sorted({*groups, group})
+        earlier = draft.attrs[COLOCATED].list.s if COLOCATED in draft.attrs else ()
+        draft.attrs[COLOCATED] = messages.AttrValue(list={"s": sorted({*earlier, group})})
 
 
 # Attributes

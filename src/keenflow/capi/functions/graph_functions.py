@@ -72,8 +72,8 @@ def from_graph(
 
 @export(f"TF_Function* TF_GraphToFunction({_BODY}, {_REST})")
 def without_control_outputs(*arguments: Any) -> Definition:
-    *body, options, description = arguments
-    return from_graph(*[*body, [], None, options, description])
+    completed: list[Any] = [*arguments[:-2], [], None, *arguments[-2:]]
+    return from_graph(*completed)
 
 
 @export("""TF_Function* TF_FunctionImportFunctionDef(const void proto[proto_len],

@@ -17,6 +17,7 @@ from keenflow.formats.config import read_config
 from keenflow.formats.model_files import ModelFiles, model_file
 from keenflow.formats.origins import Resources, trusted
 from keenflow.saving.graphs.runs import Run
+from keenflow.saving.graphs.savers import SAVER_HANDLERS
 from keenflow.saving.graphs.typed_graph import TypedGraph
 from keenflow.saving.loading.version1 import Importer
 
@@ -87,6 +88,7 @@ class Session:
         read_config(options.config)
         self.graph, self._config = graph, options.config
         self.resources: Resources | None = Resources()
+        self.resources.overrides = SAVER_HANDLERS
         self.runs: dict[Any, Run] = {}
 
     @functools.cached_property
@@ -175,6 +177,7 @@ def load(
         try:
             with switch_context(None), model.blamed():
                 Importer(model, graph, session.resources, "")
+            session.resources.overrides = SAVER_HANDLERS  # The importer had its own.
             if meta_graph_def is not None:
                 meta_graph_def.fill(messages.serialize(model.meta))
         except BaseException:

@@ -1,4 +1,4 @@
-"""The signatures of the nodes that `formats.reading` handles, which are no ops of the registry.
+"""The signatures of the nodes that are read by handlers, and are no ops of the registry.
 
 Each is `inputs -> outputs | attributes`. `&` marks a reference to a variable, `N*` a list, and `!`
 in front an op that is stateful. The fused ops that only TensorFlow's optimisers write have none.
@@ -23,6 +23,7 @@ _WHILE = """input:T -> output:T | T:list(type) cond:func body:func output_shapes
 _VARIABLE = "! -> ref:&dtype | shape:shape dtype:type container:string='' shared_name:string=''"
 _UPDATE = "ref:&T value:T -> output_ref:&T |"
 _SCATTER = "ref:&T indices:Tindices updates:T -> output_ref:&T | Tindices:type"
+_SAVER = "! prefix:string tensor_names:string shape_and_slices:string"
 _ARRAY = "! handle:resource"
 
 SIGNATURES = {
@@ -51,6 +52,8 @@ SIGNATURES = {
     "ScatterAdd": f"{_SCATTER} {_LOCKING}",
     "ScatterSub": f"{_SCATTER} {_LOCKING}",
     "IsVariableInitialized": "ref:&dtype -> is_initialized:bool | dtype:type",
+    "SaveV2": f"{_SAVER} tensors:dtypes -> | dtypes:list(type)",
+    "RestoreV2": f"{_SAVER} -> tensors:dtypes | dtypes:list(type)",
     "TopK": "input:T -> values:T indices:int32 | k:int sorted:bool=True T:type",
     "TensorArrayV3": """! size:int32 -> handle:resource flow:float32 | dtype:type
         element_shape:shape=None dynamic_size:bool=False clear_after_read:bool=True
