@@ -6,6 +6,9 @@
 #include "tensorflow/c/tf_buffer.h"
 #include "tensorflow/c/tf_tstring.h"
 
+/* Wrappers test this macro of TensorFlow's to learn whether string tensors hold TF_TStrings. */
+#define TENSORFLOW_C_TF_TSTRING_H_
+
 KF_BEGIN_C
 
 typedef struct TF_DeviceList TF_DeviceList;
