@@ -25,6 +25,7 @@ test: $(DEV_READY)
 
 record: $(PEERS_READY)
 	$(PEERS_BIN)/python -m tests.record
+	$(PEERS_BIN)/python -m tests.capi.record
 
 # The tests that need keenflow and a peer in one process. TensorFlow's oneDNN kernels abort on
 # some empty tensors.

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -37,6 +38,8 @@ def compiled(source, folder, library=None, tensorflow_headers=False):
         command += [f"-L{tensorflow_folder()}", f"-Wl,-rpath,{tensorflow_folder()}"]
         command += ["-l:libtensorflow_cc.so.2", "-l:libtensorflow_framework.so.2"]
         command += ["-Wl,--allow-shlib-undefined"]
+        # The usual linker takes ten times as long over libraries of that size.
+        command += ["-fuse-ld=gold"] * bool(shutil.which("ld.gold"))
     else:
         command += [f"-L{library / 'lib'}", "-ltensorflow"]
     run = subprocess.run(command, capture_output=True, text=True)

@@ -43,7 +43,16 @@ def describe(failure: BaseException) -> tuple[int, bytes]:
     else:
         code = next((_CODES[x] for x in type(failure).__mro__ if x in _CODES), errors.INTERNAL)
         message = f"{type(failure).__name__}: {failure}"
+    _drop_frames(failure)
     return code, message.encode(errors="replace")
+
+
+def _drop_frames(failure: BaseException | None) -> None:
+    """A frame that names its own error is in a cycle, which would delay C's deallocators."""
+    while failure is not None:
+        earlier = failure.__context__
+        failure.__traceback__ = failure.__context__ = failure.__cause__ = None
+        failure = earlier
 
 
 def resolve(module: str, text: str) -> Callable[..., Any]:
@@ -58,9 +67,14 @@ def resolve(module: str, text: str) -> Callable[..., Any]:
     if not (returned or any(readers)):
         return function
 
-    def wrapper(*arguments: Any) -> Any:
-        pairs = zip(readers, arguments, strict=True)
-        result = function(*[x if x is None or not read else read(x) for read, x in pairs])
+    indirect = [(place, read) for place, read in enumerate(readers) if read]
+
+    def wrapper(*given: Any) -> Any:
+        arguments = list(given)
+        for place, read in indirect:
+            if given[place] is not None:
+                arguments[place] = read(given[place])
+        result = function(*arguments)
         return bytes(returned(*result)) if returned else result
 
     return wrapper
@@ -91,7 +105,8 @@ def _reader(parameter: Parameter) -> Reader | None:
     if layout := c_types.struct(type.removesuffix("*")):
         return lambda x: layout.from_buffer_copy(layout.from_address(x))
     if c_types.number(type[:-1]):
-        return lambda x: ctypes.cast(x, c_types.of(parameter))
+        pointer = c_types.of(parameter)
+        return lambda x: ctypes.cast(x, pointer)
     return None
 
 
@@ -100,11 +115,12 @@ def _array_reader(parameter: Parameter) -> Reader:
     element = Parameter(parameter.type, parameter.name)
     is_pointer = element.bare.endswith("*")
     layout = ctypes.c_void_p if is_pointer else c_types.of(element)
+    has_handles = c_types.is_handle(element.type)
 
     def read(given: tuple[int, int]) -> list[Any]:
         address, count = given
-        items = list((layout * count).from_address(address))
-        if c_types.is_handle(element.type):
+        items: list[Any] = (layout * count).from_address(address)[:] if count else []
+        if has_handles:
             if None in items and not parameter.is_optional:
                 raise errors.invalid(f"{parameter.name}[{items.index(None)}] is null")
             return list(map(native.borrowed, items))

@@ -1,5 +1,7 @@
 """`TF_Tensor`: memory that C reads and writes, which a tensor shares unless it has strings."""
 
+import ctypes
+import functools
 import math
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,10 +19,12 @@ ALIGNMENT = 64
 STRING_BYTES = 24
 # The 8-bit floats and the types narrower than a byte, of which keenflow has none.
 _ONE_BYTE = range(24, 34)
+_STRING = dtypes.string.as_datatype_enum
 _SMALL, _LARGE, _OFFSET, _VIEW = range(4)
 _BYTE = np.dtype(np.uint8)
 
 
+@functools.cache
 def dtype_of(number: int) -> DType:
     if number in _ONE_BYTE:
         raise errors.UnimplementedError(None, None, f"The dtype numbered {number} is not built")
@@ -30,13 +34,14 @@ def dtype_of(number: int) -> DType:
         raise errors.invalid(f"{number} is not the number of a dtype") from None
 
 
+@functools.cache
 def element_size(number: int) -> int:
     """0 for a dtype whose elements are not plain memory."""
     return 1 if number in _ONE_BYTE else dtype_of(number).size
 
 
 def checked_dims(dims: Sequence[int] | None) -> tuple[int, ...]:
-    if dims is None or min(dims, default=0) < 0:
+    if dims is None or (dims and min(dims) < 0):
         raise errors.invalid(f"A tensor needs a known shape, not {dims}")
     return tuple(dims)
 
@@ -59,8 +64,7 @@ class HostTensor:
         return math.prod(self.dims)
 
     def check_size(self) -> None:
-        is_string = self.type == dtypes.string.as_datatype_enum
-        needed = self.count * (STRING_BYTES if is_string else element_size(self.type))
+        needed = self.count * (STRING_BYTES if self.type == _STRING else element_size(self.type))
         if self.memory.size < needed:
             raise errors.invalid(
                 f"A tensor of shape {list(self.dims)} needs {needed} bytes, not {self.memory.size}"
@@ -93,10 +97,14 @@ class HostTensor:
 
 
 def allocated(type: int, dims: Sequence[int] | None, size: int) -> HostTensor:
-    block = lending.allocate((size,), _BYTE)
+    try:
+        block = np.empty(size + ALIGNMENT, _BYTE)
+    except (MemoryError, ValueError, OverflowError):
+        raise errors.ResourceExhaustedError(None, None, f"Cannot allocate {size} bytes") from None
     if not element_size(type):
         block.fill(0)  # Empty strings.
-    address = block.ctypes.data
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # Faster than `.ctypes`.
+    address += -address % ALIGNMENT
     tensor = HostTensor(type, dims, np.asarray(loans.Loan(address, size, block)), address)
     tensor.is_owner = True
     tensor.check_size()
@@ -143,7 +151,7 @@ def resolved(tensor: Any) -> HostTensor:
 
 def _with_strings(tensor: EagerTensor) -> HostTensor:
     strings = tensor._value
-    result = allocated(dtypes.string.as_datatype_enum, strings.shape, strings.size * STRING_BYTES)
+    result = allocated(_STRING, strings.shape, strings.size * STRING_BYTES)
     places = range(result.address, result.address + result.memory.size, STRING_BYTES)
     for place, string in zip(places, strings.flat, strict=True):
         native.library("TF_StringCopy")(place, string, len(string))

@@ -8,13 +8,14 @@ A prototype is plain C, with these marks, which the header leaves out:
   room that `*n` states, and the list's length is written back.
 - `optional` lets a pointer be null. Python then gets None.
 - `borrowed`, before the return type, says that something else keeps the returned handle alive.
+- `allocated`, in the same place, gives the caller a copy of the returned text, to `free`.
 - The parameter `status` gets the function's error, or OK.
 """
 
 import re
 from typing import NamedTuple
 
-_FUNCTION = re.compile(r"(borrowed )?(.+?) ?(\w+)\((.*)\)")
+_FUNCTION = re.compile(r"(borrowed |allocated )?(.+?) ?(\w+)\((.*)\)")
 _CALLBACK = re.compile(r"(.+?) ?\(\*(\w+)\)\((.*)\)")
 _VARIABLE = re.compile(r"(.+?) ?(\w+)(?:\[(\*?\w+)\])?")
 _OUTER_COMMAS = re.compile(r",(?![^(]*\))")
@@ -51,6 +52,7 @@ class Prototype(NamedTuple):
     name: str
     parameters: tuple[Parameter, ...]
     is_borrowed: bool = False
+    is_allocated: bool = False
 
     @property
     def passed(self) -> list[Parameter]:
@@ -76,7 +78,7 @@ def parse(text: str) -> Prototype:
     listed = _parameters(rest[:-1])
     lengths = {x.length for x in listed}
     marked = tuple(x._replace(is_room=f"*{x.name}" in lengths) for x in listed)
-    return Prototype(found[2], found[3], marked, bool(found[1]))
+    return Prototype(found[2], found[3], marked, found[1] == "borrowed ", found[1] == "allocated ")
 
 
 def parameter(text: str) -> Parameter:

@@ -87,6 +87,8 @@ def _result(prototype: Prototype) -> str:
         return f"kf_value = kf_{'borrowed' if prototype.is_borrowed else 'new'}_handle(kf_result)"
     if c_types.struct(type):
         return "kf_copy_struct(kf_result, &kf_value, sizeof kf_value)"
+    if prototype.is_allocated:
+        return "kf_value = strdup(kf_kept_text(kf_result))"
     readers = {"char*": "kf_kept_text", "TF_Buffer*": "kf_new_buffer", "void*": "kf_pointer"}
     reader = readers.get(type, "PyFloat_AsDouble" if _is_float(type) else "kf_integer")
     return f"kf_value = {reader}(kf_result)"

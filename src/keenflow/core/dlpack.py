@@ -113,6 +113,8 @@ def export(
         raise RuntimeError(f"A tensor in host memory has no streams, but got stream={stream!r}")
     if dl_device is not None and tuple(dl_device) != _CPU:
         raise lending.refusal(f"Cannot export to the DLPack device {dl_device}, only to {_CPU}")
+    if getattr(tensor, "_dtype", dtypes.bool).is_quantized:
+        raise lending.refusal(f"DLPack has no type for {tensor._dtype.name}")
     is_versioned = max_version is not None and max_version[0] >= _VERSION[0]
     if copy:
         lending.check_on_host(tensor)

@@ -31,7 +31,7 @@ def _check_version(hooks: Any) -> None:
         raise errors.invalid(f"Custom devices are of version {_VERSION}, not {hooks.version}")
 
 
-class _Payload:
+class Payload:
     """A device's own data for a tensor. It is given back when the last handle goes."""
 
     def __init__(self, data: int | None, methods: Any) -> None:
@@ -47,9 +47,16 @@ class _Payload:
 class _Device(CustomDevice):
     def __init__(self, context: Context, hooks: Any, info: int | None) -> None:
         self._context, self._hooks, self._info = weakref.ref(context), hooks, info
+        self._is_closed = False
+
+    def _hook(self, name: str) -> Any:
+        # A handle can outlive its context, and `delete_device` has freed what the hooks use.
+        if self._is_closed:
+            raise errors.FailedPreconditionError(None, None, f"{self.name} has been deleted")
+        return _hook(self._hooks, name, self.name)
 
     def _tensor_from(self, name: str, *arguments: Any) -> Tensor:
-        hook, context = _hook(self._hooks, name, self.name), id(self._context())
+        hook, context = self._hook(name), id(self._context())
         made = native.checked(lambda x: hook(context, *arguments, x, self._info), native.taken)
         if not made:
             raise errors.InternalError(None, None, f"{name} of {self.name} returned null")
@@ -57,7 +64,7 @@ class _Device(CustomDevice):
         return tensor
 
     def execute(self, call: OpCall) -> Sequence[Tensor]:
-        hook, op = _hook(self._hooks, "execute", self.name), operations.of_call(call)
+        hook, op = self._hook("execute"), operations.of_call(call)
         count = ctypes.c_int(len(call.output_dtypes))
         outputs = native.new_words([None] * count.value)
         # After a failure, the outputs are not ours: the hook may have deleted them.
@@ -74,10 +81,12 @@ class _Device(CustomDevice):
         return self._tensor_from("pack", native.new_words(map(id, tensors)), len(tensors))
 
     def pins(self, call: OpCall) -> bool:
-        hook, op = self._hooks.shall_pin_to_this_device, operations.of_call(call)
-        return not hook or bool(native.checked(lambda status: hook(id(op), status)))
+        if not self._hooks.shall_pin_to_this_device:
+            return True
+        hook, op = self._hook("shall_pin_to_this_device"), operations.of_call(call)
+        return bool(native.checked(lambda status: hook(id(op), status)))
 
-    def shape(self, payload: _Payload) -> Shape:
+    def shape(self, payload: Payload) -> Shape:
         rank = payload.ask("num_dims")
         sizes = [payload.ask("dim", axis) for axis in range(rank)]
         return None if rank < 0 else tuple(None if size < 0 else size for size in sizes)
@@ -92,6 +101,7 @@ class _Device(CustomDevice):
         return text
 
     def close(self) -> None:
+        self._is_closed = True
         if self._hooks.delete_device:
             self._hooks.delete_device(self._info)
 
@@ -124,7 +134,7 @@ def is_custom(context: Context, name: str) -> bool:
 def new_handle(context: Context, name: str, type: int, data: int | None, methods: Any) -> Tensor:
     """The handle owns `data`, even if this fails."""
     _check_version(methods)
-    payload, device = _Payload(data, methods), _named(context, name)
+    payload, device = Payload(data, methods), _named(context, name)
     if not isinstance(device, _Device):
         raise errors.invalid(f"{name} is not a custom device that was registered from C")
     return device.wrap(payload, host_tensors.dtype_of(type))

@@ -7,7 +7,7 @@ from typing import Any
 from keenflow import runtime
 from keenflow.capi import native
 from keenflow.capi.exports import Header
-from keenflow.capi.functions.graphs import allocated_text
+from keenflow.capi.functions.graphs import measured_text
 from keenflow.capi.graph_handles import counted, fill_handles, name_in, references_in, texts_at
 from keenflow.core import errors
 from keenflow.formats import messages
@@ -93,11 +93,10 @@ def get_name(function: Definition) -> bytes:
     return native.kept(function, function.proto.signature.name)
 
 
-@experimental(
-    "void* kf_function_text(TF_Function* func, size_t* len)", symbol="TF_FunctionDebugString"
-)
-def debug_string(function: Definition, length: Any) -> int:
-    return allocated_text(function.proto, length)
+@experimental("allocated char* TF_FunctionDebugString(TF_Function* func, size_t* len)")
+def debug_string(function: Definition, length: Any) -> bytes:
+    """Readable text, which the caller frees with `free`. `len` gets its length."""
+    return measured_text(function.proto, length)
 
 
 @export("""void TF_FunctionSetAttrValueProto(TF_Function* func, const char* attr_name,

@@ -1,7 +1,6 @@
 """Graphs as a whole, the shapes of their tensors, and the ops that they may use."""
 
 import contextlib
-import ctypes
 from typing import Any
 
 from keenflow.capi import graph_handles, host_tensors, native
@@ -61,18 +60,16 @@ def versions(graph: TypedGraph, buffer: native.Buffer) -> None:
     buffer.fill(messages.serialize(messages.VersionDef(producer=graph.producer)))
 
 
-def allocated_text(message: Any, length: Any) -> int:
-    """The message as text, in memory for the caller to free."""
+def measured_text(message: Any, length: Any) -> bytes:
     text = str(message).encode()
     length[0] = len(text)
-    duplicate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(("strdup", ctypes.CDLL(None)))
-    return int(duplicate(text))
+    return text
 
 
-# A `char*` result would be text that Python keeps. The header has this under TensorFlow's type.
-@experimental("void* kf_graph_text(TF_Graph* graph, size_t* len)", symbol="TF_GraphDebugString")
-def debug_string(graph: TypedGraph, length: Any) -> int:
-    return allocated_text(graph.as_message(), length)
+@experimental("allocated const char* TF_GraphDebugString(TF_Graph* graph, size_t* len)")
+def debug_string(graph: TypedGraph, length: Any) -> bytes:
+    """Readable text, which the caller frees with `free`. `len` gets its length."""
+    return measured_text(graph.as_message(), length)
 
 
 # Shapes and values

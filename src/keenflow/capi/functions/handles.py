@@ -6,9 +6,11 @@ from typing import Any
 from keenflow import runtime
 from keenflow.capi import host_tensors, native
 from keenflow.capi.exports import Header
+from keenflow.capi.functions.custom_devices import Payload
 from keenflow.capi.functions.tensors import DEALLOCATOR, bound
 from keenflow.capi.host_tensors import HostTensor
-from keenflow.core import errors
+from keenflow.core import dtypes, errors
+from keenflow.core.device_spec import HOST_NAME
 from keenflow.core.device_tensors import CustomTensor, DeviceTensor
 from keenflow.core.tensor import Tensor
 from keenflow.runtime import Context, DeviceSpec
@@ -68,7 +70,10 @@ def from_device_memory(
     TFE_Context* context, const char* device_name, TF_Status* status)""")
 def copy_to_device(handle: Tensor, context: Context, device: str) -> Tensor:
     with context:
-        return context.copy(handle, device)
+        copy = context.copy(handle, device)
+    # Only one tensor can lend its memory to C, so a second on the same device would have its own.
+    is_same = getattr(copy, "_device", None) is getattr(handle, "_device", None)
+    return handle if is_same else copy
 
 
 @experimental("""TFE_TensorHandle* TFE_CreatePackedTensorHandle(TFE_Context* context,
@@ -133,7 +138,10 @@ def device_name(handle: Tensor) -> bytes:
 
 @export(f"const char* TFE_TensorHandleBackingDeviceName{_ASKED}")
 def backing_device_name(handle: Any) -> bytes:
-    return native.kept_forever(handle.backing_device)
+    """A local resource is backed by CPU:0, whatever device it belongs to."""
+    is_local = isinstance(handle, DeviceTensor) and handle._device.is_host
+    is_on_host = is_local and handle._dtype is dtypes.resource
+    return native.kept_forever(HOST_NAME if is_on_host else handle.backing_device)
 
 
 @experimental(f"const char* TFE_TensorHandleDeviceType{_ASKED}")
@@ -152,7 +160,14 @@ def get_status(handle: Tensor) -> Any:
     return handle._buffer if isinstance(handle, DeviceTensor) else None
 
 
-experimental(f"void* TFE_TensorHandleDevicePointer{_ASKED}")(runtime.data_pointer)
+@experimental(f"void* TFE_TensorHandleDevicePointer{_ASKED}")
+def device_pointer(handle: Tensor) -> int | None:
+    """The elements of a tensor on a CPU, or the `data` of TFE_NewCustomDeviceTensorHandle."""
+    if isinstance(handle, CustomTensor) and isinstance(handle._payload, Payload):
+        return handle._payload.data
+    return runtime.data_pointer(handle)
+
+
 experimental(f"size_t TFE_TensorHandleDeviceMemorySize{_ASKED}")(runtime.memory_size)
 
 # No device pads or reorders, so the debug info is the shape.

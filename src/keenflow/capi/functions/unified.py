@@ -138,7 +138,11 @@ export("void TF_AbstractOpSetOpName(TF_AbstractOp* op, const char* op_name, TF_S
 @export("""void TF_AbstractOpSetAttrType(TF_AbstractOp* op, const char* attr_name,
     TF_DataType value, TF_Status* status)""")
 def set_type_attr(op: AbstractOp, name: str, type: int) -> None:
-    op.builder.set_attr(name, host_tensors.dtype_of(type))
+    builder, dtype = op.builder, host_tensors.dtype_of(type)
+    if isinstance(builder, COperation):
+        builder.set_of_kind(name, "type", dtype)
+    else:
+        builder.set_attr(name, dtype)
 
 
 @export("""void TF_ExecuteOperation(TF_AbstractOp* op, int num_inputs,

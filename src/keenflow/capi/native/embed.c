@@ -47,6 +47,8 @@ static bool start_python(void) {
   PyConfig_InitIsolatedConfig(&config);
   config.isolated = 0;
   config.user_site_directory = KF_USER_SITE;
+  /* The interpreter is never finalized, so nothing would flush what an op prints. */
+  config.buffered_stdio = 0;
   config.module_search_paths_set = 1;
   const char* paths[] = {KF_SEARCH_PATH};
   for (size_t i = 0; i < sizeof paths / sizeof *paths && !PyStatus_Exception(status); i++) {
@@ -94,9 +96,9 @@ static __thread bool is_forking;
 static void before_fork(void) {
   /* With the GIL held, it is Python that forks, and it makes these calls itself. */
   is_forking = !PyGILState_Check();
-  if (!is_forking) return;
-  fork_gil = PyGILState_Ensure();
-  PyOS_BeforeFork();
+  /* The thread gets a lasting state, since the child would have none left after a passing one. */
+  is_forking = is_forking && kf_enter(&fork_gil, NULL);
+  if (is_forking) PyOS_BeforeFork();
 }
 
 static void after_fork(void (*notify)(void)) {
