@@ -2,7 +2,7 @@
 
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +14,19 @@ __all__ = ["alias_tensorflow"]
 _STUB_FOLDER = os.path.join(os.path.dirname(__file__), "path")
 
 
+class _Disguising(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        shims.disguise_classes()
+
+
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name in shims.MODULES_WITH_DISGUISES:
+            spec = PathFinder.find_spec(name, path)
+            if spec and spec.origin:
+                spec.loader = _Disguising(name, spec.origin)
+            return spec
         if name.partition(".")[0] != "tensorflow":
             return None
         modules.find(name)

@@ -18,6 +18,8 @@ _PACKAGE = "keenflow"
 _API = f"{_PACKAGE}.api"
 # Public namespaces that are layers of their own, and so already have the right name.
 _LAYERS = ("autodiff", "data", "distribute", "runtime")
+# These are Keras's. No `__all__` has them, since it may not be installed.
+KERAS = ("initializers", "keras", "losses", "metrics", "optimizers")
 
 
 def publish(package: ModuleType) -> None:
@@ -43,6 +45,8 @@ class _Finder:
         parent, _, last = name.rpartition(".")
         if name.partition(".")[0] != _PACKAGE or not parent or name.split(".")[1] in _LAYERS:
             return None
+        if name.split(".")[1] in KERAS:
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
         if name.startswith(f"{_API}."):
             spec = PathFinder.find_spec(name, path)
             if spec and spec.origin and last in namespaces_in(_public(parent)):
@@ -55,7 +59,11 @@ class _Finder:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         path = placeholder.__name__
-        sys.modules[path] = importlib.import_module(_API + path.removeprefix(_PACKAGE))
+        if path.split(".")[1] in KERAS:
+            load = importlib.import_module(f"{_PACKAGE}.alias.keras_names").load
+            sys.modules[path] = load(path.partition(".")[2])
+        else:
+            sys.modules[path] = importlib.import_module(_API + path.removeprefix(_PACKAGE))
 
 
 class _Completing(SourceFileLoader):
@@ -80,7 +88,7 @@ def _complete(namespace: ModuleType, path: str) -> None:
         vars(namespace)["__all__"] = sorted({*listed, *deferred})
 
     def missing(name: str) -> Any:
-        if name in namespaces_in(path):
+        if name in namespaces_in(path) or (path == _PACKAGE and name in KERAS):
             return importlib.import_module(f"{path}.{name}")
         load = functools.partial(_on_demand.load, path) if name in deferred else own
         if load is not None and name in namespace.__all__:

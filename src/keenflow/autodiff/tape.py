@@ -14,6 +14,7 @@ from keenflow.core.state import local
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops import creation, gathering, measures, movement
 from keenflow.ops.indexed_slices import IndexedSlices
+from keenflow.ops.variable import unwrapped
 
 __all__ = ["GradientTape", "UnconnectedGradients"]
 
@@ -232,8 +233,7 @@ def _flatten(structure: Any) -> list[Any]:
         return [structure]
     if type(structure) is list and all(map(_is_tensor_like, structure)):
         return structure
-    leaves: list[Any] = nest.flatten(structure)
-    return leaves
+    return list(map(unwrapped, nest.flatten(structure)))
 
 
 def _tensors(structure: Any, argument: str) -> list[Any]:

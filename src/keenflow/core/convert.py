@@ -6,7 +6,7 @@ asked for is of a lesser kind, as an integer dtype is for a float.
 """
 
 import reprlib
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from itertools import chain
 from typing import Any
 
@@ -16,7 +16,7 @@ from keenflow.core import conversions, dtypes, offload
 from keenflow.core.composite_tensors import CompositeTensor, NotDense
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, NUMBERS, DType
 from keenflow.core.state import quiet_numpy
-from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike, literal
+from keenflow.core.tensor import Array, EagerTensor, ForeignTensor, Tensor, TensorLike, literal
 from keenflow.core.tensor_shape import TensorShape
 
 _MAX_RANK = 64
@@ -107,6 +107,16 @@ def to_tensor(value: Any, dtype: DType | None = None, hint: DType | None = None)
         except (TypeError, ValueError):
             pass
     return _convert(value, dtype, only_a_hint=False)
+
+
+def dtype_among(values: Iterable[Any]) -> DType | None:
+    """The dtype of the first tensor, which the plain values beside it take."""
+    for value in values:
+        if isinstance(value, TensorLike):
+            return value._dtype
+        if isinstance(value, ForeignTensor):
+            return to_tensor(value)._dtype
+    return None
 
 
 def _convert(value: Any, dtype: DType | None, only_a_hint: bool) -> Tensor:
@@ -205,7 +215,7 @@ def _flatten(value: Any) -> tuple[tuple[int, ...], Sequence[Any], set[type]] | N
     types = {type(value)}
     while not types <= _PYTHON_SCALARS:
         if not types <= _LISTS:
-            if any(issubclass(kind, TensorLike) for kind in types):
+            if any(issubclass(kind, TensorLike | ForeignTensor) for kind in types):
                 return None
             if any(issubclass(kind, np.ndarray) for kind in types):
                 if types == {np.ndarray} and _are_alike(level):
@@ -343,6 +353,8 @@ def _pack(values: Any, dtype: DType | None) -> Tensor:
     wanted = dtype or first._dtype
 
     def join(value: Any, depth: int) -> Tensor:
+        if isinstance(value, ForeignTensor):
+            value = to_tensor(value)
         if isinstance(value, TensorLike):
             return value._as_tensor() if wanted is first._dtype else _ops["cast"](value, wanted)
         if _first_tensor(value, depth) is None:
@@ -355,6 +367,8 @@ def _pack(values: Any, dtype: DType | None) -> Tensor:
 def _first_tensor(value: Any, depth: int) -> TensorLike | None:
     if isinstance(value, TensorLike):
         return value
+    if isinstance(value, ForeignTensor):
+        return to_tensor(value)
     if _is_sequence(type(value)) and not (isinstance(value, np.ndarray) and value.dtype != object):
         _check_depth(None, depth)
         for item in value:

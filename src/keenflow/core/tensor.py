@@ -80,6 +80,13 @@ class TensorLike:
         def __getitem__(self, index: Any) -> "Tensor": ...
 
 
+class ForeignTensor:
+    """A library's class that counts as a tensor, and makes one in its `__tf_tensor__`.
+
+    Keras's variables are such. They wrap a variable, whose `handle` they show.
+    """
+
+
 class Reference:
     """What `ref()` returns. It keeps its tensor or variable alive."""
 
@@ -112,7 +119,8 @@ class Tensor(TensorLike):
 
     # `_node` is the tensor's place in the records of the tapes that track it, or None.
     # `_sliced_from` is set only on a slice of a variable, for its `assign`.
-    __slots__ = ("_dtype", "_node", "_sliced_from")
+    # `__dict__` is for the notes that libraries leave on tensors, such as Keras's masks.
+    __slots__ = ("__dict__", "_dtype", "_node", "_sliced_from")
 
     _node: Any
     _sliced_from: Any
@@ -304,7 +312,7 @@ def _unpickle(value: Array, dtype: DType) -> EagerTensor:
 
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor, a variable, or a sparse or ragged tensor."""
-    return isinstance(x, TensorLike | CompositeTensor)
+    return isinstance(x, TensorLike | CompositeTensor | ForeignTensor)
 
 
 def wrap(value: Array, dtype: DType) -> EagerTensor:

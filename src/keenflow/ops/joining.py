@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
-from keenflow.core.convert import to_tensor
+from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
@@ -23,7 +23,7 @@ __all__ = ["concat", "stack"]
 
 def _siblings(values: Sequence[Any]) -> list[Tensor]:
     """Tensors for a list argument. Plain values take the dtype of its first tensor or value."""
-    dtype = next((value._dtype for value in values if isinstance(value, TensorLike)), None)
+    dtype = dtype_among(values)
     tensors = []
     for value in values:
         tensor = value._as_tensor() if isinstance(value, TensorLike) else to_tensor(value, dtype)

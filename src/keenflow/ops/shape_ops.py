@@ -11,7 +11,7 @@ from keenflow.core.dtypes import as_dtype
 from keenflow.core.errors import invalid
 from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape, show
-from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
+from keenflow.core.tensor import Array, EagerTensor, ForeignTensor, Tensor, TensorLike
 from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.ops import batching, checks, indices, places
 from keenflow.ops.measures import ShapeOp
@@ -147,7 +147,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     With `partial`, each unknown element is None. What is not a tensor comes back as it is.
     """
     if not isinstance(tensor, Tensor):
-        return None if isinstance(tensor, TensorLike) else tensor
+        return None if isinstance(tensor, TensorLike | ForeignTensor) else tensor
     if isinstance(tensor, EagerTensor):
         return None if tensor._dtype in dtypes.OPAQUE else tensor.numpy()
     value = tensor._known

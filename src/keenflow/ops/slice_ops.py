@@ -7,12 +7,12 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from keenflow.core import dtypes
-from keenflow.core.convert import to_tensor
+from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, Size, compatible, show
-from keenflow.core.tensor import Array, Tensor, TensorLike
+from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, broadcasting, cast, creation, indices, measures, place_lowerings
 from keenflow.ops.indices import Gradients, followed, int_attribute
 
@@ -236,7 +236,7 @@ StridedSlice = Op(
 
 def _bound_tensors(*values: Any) -> list[Tensor]:
     """Tensors for inputs that share an index dtype: that of a tensor among them, or the widest."""
-    dtype = next((value._dtype for value in values if isinstance(value, TensorLike)), None)
+    dtype = dtype_among(values)
     tensors = [indices.as_tensor(value) for value in values]
     if dtype is None and any(tensor._dtype is dtypes.int64 for tensor in tensors):
         dtype = dtypes.int64

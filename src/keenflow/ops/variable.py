@@ -15,7 +15,7 @@ from keenflow.core.op import Op
 from keenflow.core.resources import Storage, make_handle
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local, switch_context
-from keenflow.core.tensor import Array, EagerTensor, Reference, Tensor, TensorLike
+from keenflow.core.tensor import Array, EagerTensor, ForeignTensor, Reference, Tensor, TensorLike
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.ops import resource
 from keenflow.ops.variable_creators import Creatable
@@ -139,6 +139,11 @@ class Variable(PartAccess, SavedValue, TensorLike, metaclass=Creatable):
     @property
     def name(self) -> str:
         return f"{self._name}:0"
+
+    @property
+    def _unique_id(self) -> str:
+        """Keras's optimizers know a variable by it."""
+        return f"{self._name}_{self._serial}"
 
     @property
     def trainable(self) -> bool:
@@ -305,6 +310,14 @@ class Variable(PartAccess, SavedValue, TensorLike, metaclass=Creatable):
         value = self.numpy()
         shown = repr(value.item() if isinstance(value, np.generic) else value)
         return f"{text}, numpy={chr(10) if chr(10) in shown else ''}{shown}>"
+
+
+def unwrapped(value: Any) -> Any:
+    """The variable that a library's class wraps, where it is the variable that matters."""
+    if isinstance(value, ForeignTensor):
+        held = (x for x in vars(value).values() if isinstance(x, Variable))
+        return next(held, value)
+    return value
 
 
 def initial_tensor(initial_value: Any, dtype: dtypes.DType | None) -> EagerTensor:

@@ -21,6 +21,7 @@ EXPORTS: dict[str, str] = {
         Graph compat.v1.disable_eager_execution compat.v1.get_default_graph
         compat.v1.global_variables_initializer compat.v1.placeholder
         compat.v1.placeholder_with_default compat.v1.reset_default_graph
+        compat.v1.sparse_placeholder
     """,
     "saving.graphs.importing": "import_graph_def graph_util.import_graph_def",
     "saving.graphs.pruning": "compat.v1.wrap_function",

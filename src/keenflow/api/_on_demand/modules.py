@@ -27,6 +27,10 @@ EXPORTS: dict[str, str] = {
     "api._utilities": """
         get_current_name_scope get_logger guarantee_const is_symbolic_tensor tuple=all_computed
     """,
+    "core.composite_tensors": "__internal__.CompositeTensor",
+    "core.tensor": "__internal__.EagerTensor __internal__.types.Tensor=ForeignTensor",
+    "function.control.conditionals": "__internal__.smart_cond.smart_cond",
+    "graph.scratch": "__internal__.FuncGraph",
     "core.conversions": "register_tensor_conversion_function",
     "core.threads": """
         config.threading.get_intra_op_parallelism_threads

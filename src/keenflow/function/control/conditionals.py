@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, nest, shapes
-from keenflow.core.convert import to_tensor
+from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.state import local
-from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.core.tensor import Tensor, TensorLike, is_tensor
 from keenflow.function.control.regions import Region, close
 from keenflow.function.control.structured import record_case, truth
-from keenflow.ops import arithmetic, cast, checks, comparison, creation
+from keenflow.ops import arithmetic, cast, checks, comparison, creation, shape_ops
 
 __all__ = ["case", "cond", "switch_case"]
 
@@ -30,6 +30,17 @@ def cond(
     if local.state.context is None or isinstance(pred, bool | np.bool_):
         return true_fn() if truth(pred) else false_fn()
     return branch(as_predicate(pred), [false_fn, true_fn], "tf.cond")
+
+
+def smart_cond(
+    pred: Any,
+    true_fn: Branch | None = None,
+    false_fn: Branch | None = None,
+    name: str | None = None,
+) -> Any:
+    """`cond`, which calls only one of the functions if `pred` is known while tracing."""
+    known = shape_ops.get_static_value(pred) if is_tensor(pred) else pred
+    return cond(pred if known is None else bool(known), true_fn, false_fn)
 
 
 def as_predicate(pred: Any) -> Tensor:
@@ -97,7 +108,7 @@ def _columns(nests: Sequence[Any], complaint: str) -> list[tuple[Any, ...]]:
 
 def _converted(column: Sequence[Any], index: int, name: str) -> Tensor:
     """A Python value takes the dtype of the tensor that another branch returns."""
-    hint = next((leaf._dtype for leaf in column if isinstance(leaf, TensorLike)), None)
+    hint = dtype_among(column)
     try:
         return to_tensor(column[index], hint=hint)
     except ValueError as error:

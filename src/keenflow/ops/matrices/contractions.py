@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes
-from keenflow.core.convert import to_tensor
+from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor import Tensor, TensorLike
+from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, comparison, gathering, indices, measures, movement, ranges
 from keenflow.ops.linalg import matmul
 from keenflow.ops.matrices.einsum_op import Einsum
@@ -33,7 +33,7 @@ def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
     """
     if unknown := sorted(kwargs.keys() - {"name", "optimize"}):
         raise TypeError(f"einsum has no keyword arguments {unknown}")
-    dtype = next((x.dtype for x in inputs if isinstance(x, TensorLike)), None)
+    dtype = dtype_among(inputs)
     operands = [to_tensor(x, hint=dtype) for x in inputs]
     if len(operands) <= 2:
         terms, output = _resolve(equation, len(operands))

@@ -20,6 +20,8 @@ from keenflow.formats.messages import Message
 from keenflow.formats.nodes import FLAT, Node, Reference, graph_reference
 from keenflow.formats.origins import ModelOrigin, Resources
 from keenflow.graph.ir import Value
+from keenflow.graph.scratch import FuncGraph
+from keenflow.ops.sparse.tensor import SparseTensor
 from keenflow.saving.graphs.building import Builder
 from keenflow.saving.graphs.describing import Describer
 from keenflow.saving.graphs.elements import GraphTensor, Operation
@@ -192,7 +194,23 @@ def disable_eager_execution() -> None:
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
     """A tensor that each run must be fed."""
     attrs: dict[str, Any] = {"dtype": dtypes.as_dtype(dtype), "shape": as_shape(shape)}
+    if isinstance(local.state.context, FuncGraph):
+        return local.state.context.placeholder(name=name, **attrs)
     return _building("placeholder")._add_node("Placeholder", name, **attrs).outputs[0]
+
+
+def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:
+    """A sparse tensor whose three parts each run must be fed."""
+    sizes = as_shape(shape)
+    rank = None if sizes is None else len(sizes)
+    parts = {
+        "indices": (dtypes.int64, (None, rank)),
+        "values": (dtype, (None,)),
+        "shape": (dtypes.int64, (rank,)),
+    }
+    found = SparseTensor(*[placeholder(*x, name and f"{name}/{part}") for part, x in parts.items()])
+    found.set_shape(sizes)
+    return found
 
 
 def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Tensor:

@@ -1,0 +1,1 @@
+"""`tf.experimental.dtensor`. Keras imports it, but none of its names is built."""
