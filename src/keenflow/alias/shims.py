@@ -61,7 +61,15 @@ MEMBERS = {
 }
 
 # Libraries tell the framework of a tensor or a dataset by its class's name and `__module__`.
-_DISGUISED = ["data.ops.dataset_ops", "distribute.input_lib", "framework.ops", "framework.sparse_tensor", "framework.tensor", "ops.ragged.ragged_tensor", "ops.variables"]
+_DISGUISED = [
+    "data.ops.dataset_ops",
+    "distribute.input_lib",
+    "framework.ops",
+    "framework.sparse_tensor",
+    "framework.tensor",
+    "ops.ragged.ragged_tensor",
+    "ops.variables",
+]
 # Each such class: keenflow's module and name for it, and then TensorFlow's.
 _DISGUISES = [
     (*source.split(":"), f"tensorflow.python.{module}", name)

@@ -15,7 +15,7 @@ def dynamic_update_slice(input: Any, update: Any, indices: Any, name: str | None
     starts = cast.cast(to_tensor(indices), dtypes.int32)
     if x._shape is not None and part._shape is not None:
         sizes = zip(x._shape, part._shape, strict=False)
-        if len(x._shape) != len(part._shape) or any(None not in n and n[0] < n[1] for n in sizes):  # type: ignore[operator]
+        if len(x._shape) != len(part._shape) or any(None not in n and n[0] < n[1] for n in sizes):
             raise errors.invalid(f"An update of shape {part.shape} does not fit in {x.shape}")
         if not shapes.compatible(starts._shape, (len(x._shape),)):
             raise errors.invalid(f"Indices of shape {starts.shape} do not index {x.shape}")
