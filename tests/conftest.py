@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -21,3 +22,9 @@ def pytest_configure(config):
 def _compiling_always_repays(monkeypatch):
     """The tests' arrays are small, and must still reach the code that is general in its sizes."""
     monkeypatch.setattr(payoff, "repays", lambda *arguments: True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interrupts_are_raised():
+    """A shell's background job ignores Ctrl-C, and the tests of it would then never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
