@@ -9,7 +9,8 @@ import keenflow as tf
 from tests import answers, probing
 from tests.distribute.cpus import logical_cpus
 
-TOPICS = probing.module_names("probes")
+# Those that use Keras run in other processes.
+TOPICS = [x for x in probing.module_names("probes") if not x.startswith("tests.keras.")]
 
 
 @functools.cache

@@ -86,6 +86,10 @@ class TrackableResource(Trackable):
     A SavedModel holds its three hooks as functions, so they must do their work with ops alone.
     """
 
+    def __init__(self, device: str = "") -> None:
+        if device:
+            raise NotImplementedError("A TrackableResource has no `device`. Use a device scope.")
+
     def _create_resource(self) -> Tensor:
         """The handle of a new resource."""
         raise NotImplementedError(f"A {type(self).__name__} does not say how it is created.")

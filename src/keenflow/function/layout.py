@@ -18,7 +18,7 @@ from keenflow.core import nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Shape
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import ForeignTensor, Tensor
 from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.ops.variable import Variable
@@ -92,7 +92,7 @@ class Describer:
             return variable_slot(value, leaf)
         if isinstance(value, _LITERALS) and not isinstance(value, np.number):
             return _literal(value)
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, np.ndarray | np.generic | ForeignTensor):
             return self.describe(to_tensor(value))
         if isinstance(value, nest.Composite):
             return self._describe_composite(value)

@@ -194,6 +194,16 @@ class Function:
         behind = self._options.input_signature is not None
         self._signature = Signature(self.python_function, self._signature.name, behind)
 
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        """The traces that a SavedModel holds. Keras asks for them by this name, and the next."""
+        if self.input_signature is not None:
+            return [self.get_concrete_function()]
+        return list(self._cache.traces())
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        traces = () if save_type == "checkpoint" else self._list_all_concrete_functions()
+        return {f"trace_{place}": trace for place, trace in enumerate(traces)}
+
     def _add_method(self, instance: Any) -> "Function":
         key = id(instance)
         forget = functools.partial(_forget_method, weakref.ref(self), key)
@@ -337,6 +347,12 @@ class BoundFunction:
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         return self._function.pretty_printed_concrete_signatures(verbose)
+
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        return self._function._list_all_concrete_functions()
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        return self._function._trackable_children(save_type)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -14,6 +14,7 @@ from keenflow.core import nest
 from keenflow.core.trackable import CHECKPOINT, SAVED_MODEL, Trackable
 from keenflow.function.concrete import ConcreteFunction
 from keenflow.function.polymorphic import BoundFunction, Function
+from keenflow.ops.variable import unwrapped
 
 FUNCTIONS = (Function, BoundFunction, ConcreteFunction)
 
@@ -43,7 +44,7 @@ def as_child(value: Any, save_type: str = CHECKPOINT) -> Any:
     if isinstance(value, FUNCTIONS):
         return value if save_type == SAVED_MODEL else None
     if isinstance(value, Trackable):
-        return value
+        return unwrapped(value)
     if _is_tuple(value) and any(as_child(item, SAVED_MODEL) is not None for item in value):
         return TupleNode(value)
     return None

@@ -20,7 +20,7 @@ from keenflow.saving.checkpoint import as_path, check_file_options, require_eage
 from keenflow.saving.containers import FUNCTIONS, DictWrapper, ListWrapper, TupleNode
 from keenflow.saving.exported_functions import Functions, Trace, obstacle, specs_of, trace_of
 from keenflow.saving.exported_signatures import chosen_signatures, keywords_of
-from keenflow.saving.object_graph import ObjectGraph, children_of
+from keenflow.saving.object_graph import KnownFunctions, ObjectGraph, children_of
 
 SERVING = "serve"
 
@@ -76,30 +76,32 @@ def save(
         raise ValueError(f"Only a Trackable, such as a tf.Module, can be saved, not {obj!r}.")
     with outside_scopes():
         # Tracing may create variables, so it comes before the objects are listed for good.
-        for member in ObjectGraph(obj, {}, SAVED_MODEL).objects:
+        known: KnownFunctions = {}
+        for member in ObjectGraph(obj, {}, SAVED_MODEL, known).objects:
             if isinstance(member, FUNCTIONS):
                 _traces(member)
-        chosen = chosen_signatures(signatures, children_of(obj, SAVED_MODEL), obj)
-        export = _Export(obj, chosen, options or SaveOptions())
+        chosen = chosen_signatures(signatures, children_of(obj, SAVED_MODEL, known), obj)
+        export = _Export(obj, chosen, options or SaveOptions(), known)
         model = export.serialized()
     write_folder(folder, model, export.assets, export.objects.write)
 
 
 def _traces(member: Any) -> Sequence[ConcreteFunction]:
-    if isinstance(member, ConcreteFunction):
-        return [member]
-    owner = member._function if type(member) is BoundFunction else member
-    if hasattr(owner, "concrete_functions"):
-        return list(owner.concrete_functions)
-    if owner.input_signature is not None:
-        return [owner.get_concrete_function()]
-    return list(owner._cache.traces())
+    return (
+        [member] if isinstance(member, ConcreteFunction) else member._list_all_concrete_functions()
+    )
 
 
 class _Export:
-    def __init__(self, root: Any, signatures: Mapping[str, Trace], options: SaveOptions) -> None:
+    def __init__(
+        self,
+        root: Any,
+        signatures: Mapping[str, Trace],
+        options: SaveOptions,
+        known: KnownFunctions,
+    ) -> None:
         self._signature_map = Trackable()
-        self.objects = ObjectGraph(root, {"signatures": self._signature_map}, SAVED_MODEL)
+        self.objects = ObjectGraph(root, {"signatures": self._signature_map}, SAVED_MODEL, known)
         self.assets: dict[str, str] = {}
         self._signatures = signatures
         self._aliases = options.function_aliases

@@ -1,5 +1,6 @@
 """The objects that a root leads to, and their values under the keys of a checkpoint."""
 
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,31 +16,77 @@ from keenflow.formats.object_graphs import (
     object_graph_tensor,
 )
 from keenflow.ops.variable import Variable
-from keenflow.saving.containers import as_child, wrap
+from keenflow.saving.containers import FUNCTIONS, as_child, wrap
+
+# By an owner's id and a name: that owner, which keeps the id taken, and its function.
+KnownFunctions = dict[tuple[int, str], tuple[Any, Any]]
 
 
-def children_of(owner: Any, save_type: str = CHECKPOINT) -> dict[str, Any]:
-    """An override may return plain containers, and values that are not tracked at all."""
+def children_of(
+    owner: Any, save_type: str = CHECKPOINT, known: KnownFunctions | None = None
+) -> dict[str, Any]:
+    """With `known`, a property that makes a new function each time gives its first one again."""
     if not isinstance(owner, Trackable):
         return {}
     # Libraries' overrides expect a cache when a model is saved.
     extras: dict[str, Any] = {"cache": {}} if save_type == SAVED_MODEL else {}
-    listed = owner._trackable_children(save_type, **extras)
+    found = _nodes(owner._trackable_children(save_type, **extras), save_type)
+    for name, child in found.items():
+        if known is not None and isinstance(child, FUNCTIONS):
+            found[name] = known.setdefault((id(owner), name), (owner, child))[1]
+    return found
+
+
+def _nodes(listed: Mapping[str, Any], save_type: str) -> dict[str, Any]:
+    """An override may return plain containers, and values that are not tracked at all."""
     found = {name: as_child(wrap(value), save_type) for name, value in listed.items()}
     return {name: child for name, child in found.items() if child is not None}
+
+
+class TrackableView:
+    """The objects that a root leads to. A subclass may choose others, in `children`."""
+
+    def __init__(self, root: Any) -> None:
+        self._root = root if type(root) is weakref.ref else weakref.ref(root)
+
+    @property
+    def root(self) -> Any:
+        return self._root()
+
+    @classmethod
+    def children(cls, obj: Any, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
+        if not isinstance(obj, Trackable):
+            return {}
+        return _nodes(obj._trackable_children(save_type, **kwargs), save_type)
+
+    def descendants(self) -> list[Any]:
+        """The root, and then the others, breadth first."""
+        found = [self.root]
+        seen = {id(found[0])}
+        for owner in found:
+            new = {id(x): x for x in self.children(owner).values() if id(x) not in seen}
+            seen.update(new)
+            found.extend(new.values())
+        return found
 
 
 class ObjectGraph:
     """Breadth first, so that each object's path is a shortest one. `attached` join the root."""
 
-    def __init__(self, root: Any, attached: Mapping[str, Any], save_type: str = CHECKPOINT) -> None:
+    def __init__(
+        self,
+        root: Any,
+        attached: Mapping[str, Any],
+        save_type: str = CHECKPOINT,
+        known: KnownFunctions | None = None,
+    ) -> None:
         self.objects: list[Any] = []
         self.paths: list[str] = []
         self.children: list[dict[str, int]] = []
         self._places: dict[int, int] = {}
         self.add(root, "")
         for place, owner in enumerate(self.objects):
-            found = children_of(owner, save_type) | dict({} if place else attached)
+            found = children_of(owner, save_type, known) | dict({} if place else attached)
             for name, child in found.items():
                 self.attach(place, name, child)
 

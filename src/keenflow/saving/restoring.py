@@ -16,7 +16,7 @@ from keenflow.core.tensor import Tensor, wrap
 from keenflow.core.trackable import Trackable
 from keenflow.formats.bundle.reader import BundleReader
 from keenflow.formats.object_graphs import ATTRIBUTES, SavedNode, escape, holding_values
-from keenflow.ops.variable import Variable
+from keenflow.ops.variable import Variable, unwrapped
 from keenflow.ops.variable_saving import VALUE
 from keenflow.saving.object_graph import ObjectGraph, children_of
 
@@ -33,7 +33,7 @@ class Position(NamedTuple):
     place: int
 
     def restore(self, trackable: Trackable) -> None:
-        self.restoration.bind(self.place, trackable, {})
+        self.restoration.bind(self.place, unwrapped(trackable), {})
 
 
 class Restoration:

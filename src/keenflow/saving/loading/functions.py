@@ -259,6 +259,9 @@ class RestoredFunction(Function):
     def concrete_functions(self) -> list[LoadedFunction]:
         return self._traces()
 
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        return list(self._traces())
+
     @property
     def input_signature(self) -> Sequence[Any] | None:
         return self._input_signature()

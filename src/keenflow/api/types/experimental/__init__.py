@@ -1,0 +1,1 @@
+"""`tf.types.experimental`: classes for annotations and `isinstance`."""

@@ -1,0 +1,1 @@
+"""`tf.types.experimental.distributed`."""
