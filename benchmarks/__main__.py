@@ -12,6 +12,7 @@ from benchmarks.compiling import rows as compiling
 from benchmarks.distributed import report as distributed_report
 from benchmarks.distributed.rows import ROWS as DISTRIBUTED_ROWS
 from benchmarks.engines import ENGINES, KEENFLOW, ROOT, TENSORFLOW
+from benchmarks.fitting import rows as fitting
 from benchmarks.models import report as models_report
 from benchmarks.models import rows as models
 from benchmarks.networks import rows as networks
@@ -27,6 +28,7 @@ ROW_KEYS = [
     *compiling.ROWS,
     *DISTRIBUTED_ROWS,
     capi.KEY,
+    fitting.KEY,
 ]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
 
@@ -88,6 +90,13 @@ def show_progress(result):
     return result
 
 
+def write_speed(page, text):
+    """Replace the last section of a page of the manual."""
+    manual = page.read_text(encoding="utf-8").partition("## Speed")[0]
+    page.write_text(f"{manual}## Speed\n\n{text}\n", encoding="utf-8")
+    print(f"\nWrote the figures of docs/{page.name}")
+
+
 def main():
     arguments = parse_arguments()
     rows = [row for row in ROWS if row.key in arguments.only]
@@ -114,6 +123,8 @@ def main():
     costs = {key: compiling_report.TABLES[key](compiling.ROWS[key]()) for key in keys}
     with_c = capi.KEY in arguments.only and KEENFLOW in engines
     from_c = capi.measure(arguments.rounds) if with_c else ""
+    with_keras = fitting.KEY in arguments.only and KEENFLOW in engines
+    fits = fitting.measure(arguments.rounds) if with_keras else ""
     with_models = models.KEY in arguments.only and KEENFLOW in engines
     real_models = models_report.section(models.measure_all(arguments.rounds) if with_models else [])
 
@@ -129,6 +140,7 @@ def main():
         "Memory": tables.memory_growth(growth),
         "Distributed": distributed_report.table(outcomes),
         "Calls from C": from_c,
+        "Keras": fits,
     }
     if not (any(sections.values()) or with_models):
         sys.exit("None of the chosen engines runs any of the chosen rows")
@@ -145,9 +157,9 @@ def main():
     if len(costs) == len(compiling.ROWS):
         compiling_report.write(ROOT / "docs" / "compile-time.md", costs)
         print("\nWrote docs/compile-time.md")
-    if from_c:
-        capi.write(ROOT / "docs" / "c-api.md", from_c)
-        print("\nWrote the figures of docs/c-api.md")
+    for name, text in {"c-api.md": from_c, "keras.md": fits}.items():
+        if text:
+            write_speed(ROOT / "docs" / name, text)
     if full_run:
         page.write(
             ROOT / "docs", results, large, startups, growth, real_models, versions, arguments.rounds

@@ -15,6 +15,14 @@ class EngineError(Exception):
     """An engine's process failed."""
 
 
+def answer_of(process):
+    """The next line of a program that talks through pipes."""
+    line = process.stdout.readline()
+    if not line:
+        raise EngineError(f"{process.args} failed: {process.stderr.read()}")
+    return line
+
+
 class EngineProcess:
     """A worker that is suspended between requests, so its idle threads cannot slow another."""
 

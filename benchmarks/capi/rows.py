@@ -10,12 +10,11 @@ import numpy as np
 
 from benchmarks import agreement, machine, tables
 from benchmarks.engines import KEENFLOW
-from benchmarks.process import EngineError
+from benchmarks.process import answer_of
 from benchmarks.rows import Row
 from tests.capi import toolchain
 
 KEY = "capi"
-MARK = "## Speed"
 _SOURCE = Path(__file__).with_name("calls.c")
 # The title, the op or the function's body, the size of the two matrices, and the target.
 _CALLS = [
@@ -40,7 +39,6 @@ results are compared, and a time is the median of {rounds} turns.
 
 
 def measure(rounds):
-    """The page's text from `MARK` on."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         library = toolchain.build_library(KEENFLOW.python, folder / "library")
@@ -65,7 +63,7 @@ def _line(programs, folder, rounds, title, work, size, target):
         for name, program in programs.items():
             process = subprocess.Popen([program, *arguments], text=True, bufsize=1, **pipes)
             running[name] = stack.enter_context(process)
-            results[name] = {"result": np.array(_answer(process).split(), np.float32)}
+            results[name] = {"result": np.array(answer_of(process).split(), np.float32)}
         agreement.largest_difference(Row(KEY, title, None, target), results)
         turns = [[_turn(process) for process in running.values()] for _ in range(rounds)]
     ours, theirs = map(statistics.median, zip(*turns, strict=True))
@@ -76,16 +74,4 @@ def _line(programs, folder, rounds, title, work, size, target):
 
 def _turn(process):
     process.stdin.write("\n")
-    return float(_answer(process))
-
-
-def _answer(process):
-    line = process.stdout.readline()
-    if not line:
-        raise EngineError(f"{process.args[0]} failed: {process.stderr.read()}")
-    return line
-
-
-def write(page, text):
-    manual = page.read_text(encoding="utf-8").partition(MARK)[0]
-    page.write_text(f"{manual}{MARK}\n\n{text}\n", encoding="utf-8")
+    return float(answer_of(process))

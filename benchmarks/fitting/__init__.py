@@ -1,0 +1,1 @@
+"""Keras's `fit`, on keenflow and on its three other back ends."""
