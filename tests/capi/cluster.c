@@ -1,4 +1,6 @@
 /* Runs ops on the two workers of the scheduler whose address is its argument. */
+#include <signal.h>
+
 #include "own_programs/scalars.h"
 
 #define TASK(number) "/job:hands/replica:0/task:" #number
@@ -11,6 +13,7 @@ static int device_count(void) {
 }
 
 int main(int argc, char** argv) {
+  signal(SIGINT, SIG_DFL);
   start();
   CHECK(!TFE_ContextCheckAlive(context, TASK(0), status));
   CHECK_CODE(status, TF_INVALID_ARGUMENT);
@@ -39,5 +42,7 @@ int main(int argc, char** argv) {
   CHECK_CODE(status, TF_FAILED_PRECONDITION);
   KF_DeleteCluster(cluster);
   TFE_DeleteContext(context);
+  /* Dask imports the module that would give Ctrl-C to Python. */
+  CHECK(signal(SIGINT, SIG_DFL) == SIG_DFL);
   puts("passed");
 }

@@ -111,6 +111,16 @@ def allocated(type: int, dims: Sequence[int] | None, size: int) -> HostTensor:
     return tensor
 
 
+def for_elements(type: int, dims: Sequence[int] | None) -> HostTensor:
+    """Room for every element. Strings that are put there are freed with it."""
+    size = math.prod(checked_dims(dims)) * (element_size(type) or STRING_BYTES)
+    result = allocated(type, dims, size)
+    if type == _STRING:
+        loan: Any = result.memory.base
+        weakref.finalize(loan, _free_strings, _string_places(result), loan.owner).atexit = False
+    return result
+
+
 def adopted(
     type: int, dims: Sequence[int] | None, address: int, size: int, release: Callable[[], object]
 ) -> HostTensor:
@@ -151,13 +161,14 @@ def resolved(tensor: Any) -> HostTensor:
 
 def _with_strings(tensor: EagerTensor) -> HostTensor:
     strings = tensor._value
-    result = allocated(_STRING, strings.shape, strings.size * STRING_BYTES)
-    places = range(result.address, result.address + result.memory.size, STRING_BYTES)
-    for place, string in zip(places, strings.flat, strict=True):
+    result = for_elements(_STRING, strings.shape)
+    for place, string in zip(_string_places(result), strings.flat, strict=True):
         native.library("TF_StringCopy")(place, string, len(string))
-    loan: Any = result.memory.base
-    weakref.finalize(loan, _free_strings, places, loan.owner).atexit = False
     return result
+
+
+def _string_places(tensor: HostTensor) -> range:
+    return range(tensor.address, tensor.address + tensor.memory.size, STRING_BYTES)
 
 
 def _free_strings(places: range, block: Array) -> None:

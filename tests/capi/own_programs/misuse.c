@@ -26,7 +26,10 @@ static void tensors(Handle x) {
   CHECK(!TF_NewTensor(TF_FLOAT, &two, -1, data, 8, release, NULL));
   REJECTED(!TFE_NewTensorHandleFromDeviceMemory(context, CPU0, TF_FLOAT, &two, 1, data, 4, release,
                                                 NULL, status));
-  CHECK(released == 4);
+  CHECK(!TF_NewTensor(TF_FLOAT, NULL, 1, data, 8, release, NULL));
+  REJECTED(!TFE_NewTensorHandleFromDeviceMemory(context, CPU0, TF_FLOAT, NULL, 1, data, 8, release,
+                                                NULL, status));
+  CHECK(released == 6);
   FAILS(TF_RESOURCE_EXHAUSTED, !TFE_AllocateHostTensor(context, TF_FLOAT, huge, 2, status));
   TF_Tensor* tensor = TF_AllocateTensor(TF_FLOAT, NULL, 0, 4);
   CHECK(TF_Dim(tensor, 0) == -1);

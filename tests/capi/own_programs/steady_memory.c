@@ -63,6 +63,13 @@ static void strings(void) {
   TFE_DeleteTensorHandle(handle);
 }
 
+static void host_strings(void) {
+  static const char text[200];
+  TF_Tensor* tensor = TFE_AllocateHostTensor(context, TF_STRING, NULL, 0, status);
+  TF_StringCopy(TF_TensorData(tensor), text, sizeof text);
+  TF_DeleteTensor(tensor);
+}
+
 static void calls(void) { CHECK(take_real(run(OP("square", x))) == 9); }
 static void failures(void) { CHECK(!run(OP("MatMul", x, x))); }
 static void custom_ops(void) { TFE_DeleteTensorHandle(run(OP("Neg", on_relay))); }
@@ -110,6 +117,7 @@ int main(void) {
   stays_flat("tensors", tensors, 1000000);
   stays_flat("handles and ops", handles_and_ops, 1000000);
   stays_flat("strings", strings, 10000);
+  stays_flat("host strings", host_strings, 20000);
   stays_flat("calls", calls, 20000);
   stays_flat("failures", failures, 5000);
   stays_flat("custom ops", custom_ops, 5000);

@@ -42,8 +42,8 @@ def from_tensor(context: Context, tensor: HostTensor) -> Tensor:
 @experimental("""TF_Tensor* TFE_AllocateHostTensor(TFE_Context* context, TF_DataType dtype,
     const int64_t dims[num_dims], int num_dims, TF_Status* status)""")
 def allocate_host_tensor(context: Context, type: int, dims: Any) -> HostTensor:
-    size = host_tensors.element_size(type) or host_tensors.STRING_BYTES
-    return host_tensors.allocated(type, dims, math.prod(host_tensors.checked_dims(dims)) * size)
+    """Unlike one from `TF_AllocateTensor`, it frees the strings that it is given."""
+    return host_tensors.for_elements(type, dims)
 
 
 @in_experimental("""TFE_TensorHandle* TFE_NewTensorHandleFromScalar(TF_DataType data_type,
@@ -55,8 +55,8 @@ def from_scalar(type: int, data: bytes) -> Tensor:
 
 
 @experimental(f"""TFE_TensorHandle* TFE_NewTensorHandleFromDeviceMemory(TFE_Context* context,
-    const char* device_name, TF_DataType dtype, const int64_t dims[num_dims], int num_dims,
-    optional void* data, size_t len, {DEALLOCATOR}, TF_Status* status)""")
+    const char* device_name, TF_DataType dtype, optional const int64_t dims[num_dims],
+    int num_dims, optional void* data, size_t len, {DEALLOCATOR}, TF_Status* status)""")
 def from_device_memory(
     context: Context, device: str, type: int, dims: Any, data: Any, size: int, *deallocator: Any
 ) -> Tensor:

@@ -36,8 +36,8 @@ def data_type_size(type: int) -> int:
         return 0
 
 
-@export(f"""TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t dims[num_dims], int num_dims,
-    optional void* data, size_t len, {DEALLOCATOR})""")
+@export(f"""TF_Tensor* TF_NewTensor(TF_DataType dtype, optional const int64_t dims[num_dims],
+    int num_dims, optional void* data, size_t len, {DEALLOCATOR})""")
 def new_tensor(
     type: int, dims: Any, data: int | None, size: int, deallocator: Any, argument: int | None
 ) -> HostTensor:

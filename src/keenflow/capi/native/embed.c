@@ -3,6 +3,10 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "settings.h"
 #include "tensorflow/c/c_api.h"
@@ -65,6 +69,11 @@ static bool start_python(void) {
     fail_to_start(status.err_msg ? status.err_msg : "Python exited");
     return false;
   }
+  /* The first import of this module takes Ctrl-C, whatever the configuration says. */
+  struct sigaction interrupt;
+  sigaction(SIGINT, NULL, &interrupt);
+  Py_XDECREF(PyImport_ImportModule("_signal"));
+  sigaction(SIGINT, &interrupt, NULL);
   PyEval_SaveThread();
   return true;
 }
@@ -135,8 +144,29 @@ static bool meet_thread(TF_Status* status) {
   return thread_is_known = true;
 }
 
+static int64_t microseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* Threads that trade the GIL at every short call spend their time waking each other. So one that
+   finds another amid such calls stands back, for about as long as Python's threads do. */
+static void let_a_busy_thread_go_on(void) {
+  enum { SHORT_CALL = 20, FIRST_NAP = 100, LAST_NAP = 6400 };
+  static _Atomic(bool*) last_caller;
+  static _Atomic int64_t last_call;
+  for (int nap = FIRST_NAP; nap <= LAST_NAP && last_caller != &thread_is_known; nap *= 4) {
+    if (microseconds() - last_call > SHORT_CALL || PyGILState_Check()) break;
+    usleep(nap);
+  }
+  atomic_store_explicit(&last_caller, &thread_is_known, memory_order_relaxed);
+  atomic_store_explicit(&last_call, microseconds(), memory_order_relaxed);
+}
+
 bool kf_enter(PyGILState_STATE* gil, TF_Status* status) {
   if (!thread_is_known && !meet_thread(status)) return false;
+  let_a_busy_thread_go_on();
   *gil = PyGILState_Ensure();
   return true;
 }

@@ -61,6 +61,8 @@ def _new_machine(cpu: str = "", features: str = "") -> Any:
 
 
 _machine = functools.cache(_new_machine)
+# LLVM destroys its own context at exit, before the destructors of a C++ host free their functions.
+_lasting_context = llvm.create_context()
 
 
 def _translate(ir: str, target: Target, assembly: bool) -> Any:
@@ -100,7 +102,8 @@ class Library:
             code = _translate(ir, target, assembly=False)
             cache.store(key, code)
         with lock:
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+            empty = llvm.parse_assembly("", _lasting_context)
+            self._engine = llvm.create_mcjit_compiler(empty, _new_machine())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
