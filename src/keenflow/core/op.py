@@ -34,7 +34,7 @@ class Operand(Protocol):
 
     @property
     def held(self) -> Shape:
-        """For a variable's handle, the shape of the variable."""
+        """For a variable's handle, the shape of the variable. See also `Op.wraps`."""
 
 
 class Forward(Protocol):
@@ -131,6 +131,7 @@ class Op:
     - `expand`: takes the op, its inputs and its attributes, in place of dispatch. It is for control
       flow, which must see the tapes before it runs.
     - `holds`: for an op that makes a handle, takes the attributes and gives `Operand.held`.
+    - `wraps`: for an op that makes a variant, takes `Operand`s and gives `Operand.held`.
     - `body`: the function that the op calls. Its kernel runs that function on the host. Such an
       op goes straight to `placement`, since traces and tapes see the function's own ops.
     - `listed`: False keeps the op out of the registry, and so out of `tf.raw_ops`.
@@ -155,6 +156,7 @@ class Op:
         tangent: Callable[..., Any] | None = None,
         batch: Callable[..., Any] | None = None,
         holds: Callable[..., Shape] | None = None,
+        wraps: Callable[..., Shape] | None = None,
         expand: Callable[..., Sequence[Tensor]] | None = None,
         body: Body | None = None,
         listed: bool = True,
@@ -179,6 +181,7 @@ class Op:
         self.tangent = tangent
         self.batch = batch
         self.holds = holds
+        self.wraps = wraps
         self.expand = expand
         self.body = body
         self._saves = saves

@@ -45,6 +45,8 @@ def infer(op: Op, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> list[Val
     outputs = [Value(*pair) for pair in zip(output_dtypes, output_shapes, strict=True)]
     if op.holds is not None:
         outputs[0].held = op.holds(**attrs)
+    elif op.wraps is not None:
+        outputs[0].held = op.wraps(*inputs, **attrs)
     elif output_dtypes == (dtypes.resource,) and inputs:
         outputs[0].held = inputs[0].held
     elif (

@@ -13,6 +13,7 @@ EXPORTS: dict[str, str] = {
         gather_nd scatter_nd tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min
         tensor_scatter_nd_sub tensor_scatter_nd_update
     """,
+    "ops.numpy_style": "experimental.numpy.select",
     "ops.padding": "pad",
     "ops.partitions": "dynamic_partition dynamic_stitch",
     "ops.repeating": "meshgrid parallel_stack repeat sequence_mask",
