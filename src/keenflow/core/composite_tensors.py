@@ -1,7 +1,8 @@
 """The base of sparse and ragged tensors, which no op takes whole."""
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from keenflow.core import nest
 from keenflow.core.shapes import Shape
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from keenflow.core.dtypes import DType
     from keenflow.core.op import Op
     from keenflow.core.tensor import Tensor
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class CompositeTensor(nest.Composite):
@@ -32,6 +35,10 @@ class CompositeTensor(nest.Composite):
     def _mapped(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """An elementwise function of `arguments`, of which this is one."""
         raise NotImplementedError
+
+    def _overload(self, name: str) -> Callable[..., Any] | None:
+        """What stands in for the public function of that name, when it is given this tensor."""
+        return None
 
     def _covering(self, other: Any) -> Any:
         """This one, with no `_static` claim that is not also true of `other`."""
@@ -58,3 +65,33 @@ class NotDense(ValueError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ValueError, self.args
+
+    def retry(self, function: str, *arguments: Any) -> "Tensor":
+        """Calls the refused tensor's own version of a public function, if it has one.
+
+        Catching the refusal costs dense tensors nothing, as a test before each call would.
+        """
+        overload = self.value._overload(function)
+        if overload is None:
+            raise self
+        # The public functions are annotated for dense tensors.
+        result: Tensor = overload(*arguments)
+        return result
+
+
+def overloaded(function: _Function) -> _Function:
+    """Adds `NotDense.retry` to a function that is slow enough not to mind one more call."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except NotDense as refusal:
+            import inspect  # Not needed at start-up.
+
+            given = inspect.signature(function).bind(*arguments, **options)
+            given.apply_defaults()
+            values = [value for key, value in given.arguments.items() if key != "name"]
+            return refusal.retry(function.__name__, *values)
+
+    return cast(_Function, call)

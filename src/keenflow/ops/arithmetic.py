@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, errors, fastpath
-from keenflow.core.composite_tensors import CompositeTensor
+from keenflow.core.composite_tensors import CompositeTensor, overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, INDICES, INEXACT, NUMBERS, REALS, SIGNED
 from keenflow.core.fastpath import Binary, Unary
@@ -237,6 +237,7 @@ _div_no_nan: Binary = fastpath.binary(DivNoNan)
 _mul_no_nan: Binary = fastpath.binary(MulNoNan)
 
 
+@overloaded
 def add_n(inputs: Iterable[Any], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape and dtype, from left to right."""
     tensors = [to_tensor(x) for x in inputs]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, errors, fastpath, offload, shapes
-from keenflow.core.convert import to_tensor
+from keenflow.core.composite_tensors import NotDense
+from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.dtypes import FLOATS, NUMBERS, PLAIN, REALS
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op, Operand, not_differentiable
@@ -195,15 +196,18 @@ _where = fastpath.unary(Where)
 
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """`x` where `condition` holds and `y` elsewhere; without them, the indices where it holds."""
-    if x is None or y is None:
-        if x is not y:
-            raise ValueError("where needs both x and y, or neither")
-        return _where(condition)
-    if not isinstance(x, TensorLike):
-        x = to_tensor(x, y._dtype if isinstance(y, TensorLike) else None)
-    if not isinstance(y, TensorLike):
-        y = to_tensor(y, x._dtype)
-    return _select(condition, x, y)
+    try:
+        if x is None or y is None:
+            if x is not y:
+                raise ValueError("where needs both x and y, or neither")
+            return _where(condition)
+        if not isinstance(x, TensorLike):
+            x = to_tensor(x, dtype_among([y]))
+        if not isinstance(y, TensorLike):
+            y = to_tensor(y, x._dtype)
+        return _select(condition, x, y)
+    except NotDense as refusal:
+        return refusal.retry("where", condition, x, y)
 
 
 def _select(condition: Any, x: Any, y: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath, offload, shapes
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
@@ -247,7 +248,10 @@ def _repeated_like(number: int, call: fastpath.Unary, x: Any, dtype: Any, layout
     if type(x) is EagerTensor and dtype is None and layout is None and local.state.plain:
         return call(x)
     _refuse_layout(layout)
-    x = to_tensor(x)
+    try:
+        x = to_tensor(x)
+    except NotDense as refusal:
+        return refusal.retry("ones_like" if number else "zeros_like", x, dtype)
     dtype = x._dtype if dtype is None else as_dtype(dtype)
     # A known shape spares a trace from computing `x` only to measure it.
     if (

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import FLOATS, INDICES, NUMBERS, DType
 from keenflow.core.op import Forward, Gradient, Op, Operand
@@ -129,8 +130,12 @@ def _public(op: Op, summary: str) -> Callable[..., Tensor]:
     def scan(
         x: Any, axis: Any = 0, exclusive: Any = False, reverse: Any = False, name: str | None = None
     ) -> Tensor:
+        try:
+            x = to_tensor(x)
+        except NotDense as refusal:
+            return refusal.retry(op.name.lower(), x, axis, exclusive, reverse)
         return op(
-            to_tensor(x),
+            x,
             indices.as_tensor(axis),
             exclusive=as_flag(exclusive, "exclusive"),
             reverse=as_flag(reverse, "reverse"),

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops import comparison, measures, random_ops
@@ -12,6 +13,7 @@ from keenflow.ops import comparison, measures, random_ops
 __all__ = ["dropout"]
 
 
+@overloaded
 def dropout(
     x: Any, rate: Any, noise_shape: Any = None, seed: Any = None, name: str | None = None
 ) -> Tensor:

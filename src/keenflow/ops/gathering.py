@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import NotDense, overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
@@ -164,10 +165,13 @@ def gather(
     """
     batch_dims = int_attribute(batch_dims, "batch_dims")
     position = batch_dims if axis is None else axis
-    if hasattr(params, "sparse_read") and type(position) is int and position == batch_dims == 0:
-        rows: Tensor = params.sparse_read(indices)
-        return rows
-    return GatherV2(to_tensor(params), to_tensor(indices), position, batch_dims=batch_dims)
+    try:
+        if hasattr(params, "sparse_read") and type(position) is int and position == batch_dims == 0:
+            rows: Tensor = params.sparse_read(indices)
+            return rows
+        return GatherV2(to_tensor(params), to_tensor(indices), position, batch_dims=batch_dims)
+    except NotDense as refusal:
+        return refusal.retry("gather", params, indices, axis, batch_dims)
 
 
 def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str = "boolean_mask") -> Tensor:
@@ -261,6 +265,7 @@ UnsortedSegmentSum = Op(
 )
 
 
+@overloaded
 def unsorted_segment_sum(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:

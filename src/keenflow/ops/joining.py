@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
@@ -125,7 +126,10 @@ def concat(values: Any, axis: Any, name: str = "concat") -> Tensor:
         joined = _join_quickly(values, axis, None)
         if joined is not None:
             return joined
-    return ConcatV2(*_siblings(values), indices.as_tensor(axis))
+    try:
+        return ConcatV2(*_siblings(values), indices.as_tensor(axis))
+    except NotDense as refusal:
+        return refusal.retry("concat", values, axis)
 
 
 _axis_inserter = functools.lru_cache(KEPT)(insert_axis)
@@ -186,7 +190,10 @@ def stack(values: Any, axis: Any = 0, name: str = "stack") -> Tensor:
             return to_tensor(values)
         except (TypeError, ValueError):
             pass  # The op says better which values disagree.
-    parts = _siblings(list(values))
+    try:
+        parts = _siblings(list(values))
+    except NotDense as refusal:
+        return refusal.retry("stack", values, axis)
     if parts and parts[0]._shape is not None:
         indices.check_axis(axis, len(parts[0]._shape) + 1)
     return Pack(*parts, axis=axis)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, errors, fastpath, offload, shapes
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, DType
 from keenflow.core.lowering import Builder, Term
@@ -196,10 +197,15 @@ def matmul(
 
     `a_is_sparse`, `b_is_sparse`, `grad_a` and `grad_b` are hints that do not change the result.
     """
-    if type(a) is not EagerTensor:
-        a = a._as_tensor() if isinstance(a, TensorLike) else to_tensor(a)
-    if type(b) is not EagerTensor:
-        b = b._as_tensor() if isinstance(b, TensorLike) else to_tensor(b, hint=a._dtype)
+    try:
+        if type(a) is not EagerTensor:
+            a = a._as_tensor() if isinstance(a, TensorLike) else to_tensor(a)
+        if type(b) is not EagerTensor:
+            b = b._as_tensor() if isinstance(b, TensorLike) else to_tensor(b, hint=a._dtype)
+    except NotDense as refusal:
+        return refusal.retry(
+            "matmul", a, b, transpose_a, transpose_b, adjoint_a, adjoint_b, output_type
+        )
     if (
         transpose_a is not False
         or transpose_b is not False

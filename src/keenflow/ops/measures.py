@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
-from keenflow.core.composite_tensors import CompositeTensor
+from keenflow.core.composite_tensors import CompositeTensor, NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.copying import place_constant
 from keenflow.core.dtypes import DType, as_dtype
@@ -76,7 +76,11 @@ def _measured(op: Op, x: Tensor, answer: Any, out_type: Any) -> Tensor:
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of `input` as a vector, also those that a trace does not know yet."""
     if isinstance(input, CompositeTensor):
-        return cast.cast(input._sizes(), dtypes.int32 if out_type is None else out_type)
+        dtype = dtypes.int32 if out_type is None else as_dtype(out_type)
+        try:
+            return cast.cast(input._sizes(), dtype)
+        except NotDense as refusal:
+            return refusal.retry("shape", input, dtype)
     x = to_tensor(input)
     sizes = x._shape
     return _measured(ShapeOp, x, None if sizes is None or None in sizes else sizes, out_type)

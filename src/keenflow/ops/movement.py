@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath, nest, shapes
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable, passed_on
@@ -209,9 +210,12 @@ _expand_at = closures(ExpandDims)
 
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     """`input` with a new axis of size 1, which is `axis` of the result."""
-    if type(axis) is int:
-        return _expand_at(axis)(input)
-    return ExpandDims(input, indices.as_tensor(axis))
+    try:
+        if type(axis) is int:
+            return _expand_at(axis)(input)
+        return ExpandDims(input, indices.as_tensor(axis))
+    except NotDense as refusal:
+        return refusal.retry("expand_dims", input, axis)
 
 
 def _squeezed(shape: Shape, axes: Sequence[int]) -> Shape:
@@ -266,14 +270,21 @@ def _squeeze_at(axes: tuple[int, ...]) -> fastpath.Unary:
 
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """`input` without the axes of size 1: those in `axis`, or all of them."""
-    if axis is None or type(axis) is int:
-        return _squeeze_at(() if axis is None else (axis,))(input)
+    try:
+        if axis is None or type(axis) is int:
+            return _squeeze_at(() if axis is None else (axis,))(input)
+        return _squeeze_at(_squeezed_axes(axis))(input)
+    except NotDense as refusal:
+        return refusal.retry("squeeze", input, axis)
+
+
+def _squeezed_axes(axis: Any) -> tuple[int, ...]:
     axes = axis if isinstance(axis, list | tuple | range) else [axis]
     if isinstance(axis, np.ndarray):
         axes = axis.ravel().tolist()
     if any(isinstance(each, TensorLike) for each in axes):
         raise TypeError(f"The axis of squeeze must be an int or a list of ints, not {axis!r}")
-    return _squeeze_at(tuple(int_attribute(each, "axis") for each in axes))(input)
+    return tuple(int_attribute(each, "axis") for each in axes)
 
 
 # BroadcastTo

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
@@ -181,6 +182,7 @@ GatherNd: Op = Op(
 )
 
 
+@overloaded
 def gather_nd(
     params: Any,
     indices: Any,

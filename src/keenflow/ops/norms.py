@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import arithmetic, cast, comparison, complex_numbers, movement, nn, piecewise
@@ -134,6 +135,7 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
     return like(t, scaled / piecewise.maximum(size, limit))
 
 
+@overloaded
 def reduce_variance(
     input_tensor: Any, axis: Any = None, keepdims: Any = False, name: str | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath
+from keenflow.core.composite_tensors import CompositeTensor, NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.errors import invalid
@@ -106,6 +107,8 @@ def one_hot(
         call = _plain_one_hot(depth, dtype or dtypes.float32)
         if call is not None:
             return call(indices)
+    if isinstance(indices, CompositeTensor):
+        return NotDense(indices).retry("one_hot", indices, depth, on_value, off_value, axis, dtype)
     on, off = (None if x is None else to_tensor(x, hint=dtype) for x in (on_value, off_value))
     for given, argument in ((on, "on_value"), (off, "off_value")):
         if given is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.attributes import Attr
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand
 from keenflow.core.shapes import Shape, show
@@ -81,6 +82,7 @@ DynamicPartition: Op = Op(
 )
 
 
+@overloaded
 def dynamic_partition(
     data: Any, partitions: Any, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:

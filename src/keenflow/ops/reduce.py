@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
@@ -236,7 +237,10 @@ def public(op: Op, planner: accumulate.Planner, title: str, summary: str) -> _Re
     element = None if "T" in op.types else dtypes.bool
 
     def general(x: Any, axis: Any, keep_dims: bool) -> Any:
-        x = x._as_tensor() if isinstance(x, TensorLike) else to_tensor(x, element)
+        try:
+            x = x._as_tensor() if isinstance(x, TensorLike) else to_tensor(x, element)
+        except NotDense as refusal:
+            return refusal.retry(title, x, axis, keep_dims)
         if axis is not None:
             return op(x, _axis_tensor(axis), keep_dims=keep_dims)
         if x._shape is not None:

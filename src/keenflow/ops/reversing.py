@@ -7,6 +7,7 @@ import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.attributes import Attr
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
@@ -95,6 +96,7 @@ Reverse = _reversal(
 )
 
 
+@overloaded
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
     """`tensor` backwards along each of the axes in the vector `axis`."""
     return ReverseV2(to_tensor(tensor), indices.as_tensor(axis))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand
@@ -108,6 +109,7 @@ UnsortedSegmentMin = _unsorted("Min", np.minimum, dtypes.REALS, _extreme_gradien
 UnsortedSegmentProd: Op = _unsorted("Prod", np.multiply, dtypes.NUMBERS, _product_gradient)
 
 
+@overloaded
 def unsorted_segment_max(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -115,6 +117,7 @@ def unsorted_segment_max(
     return UnsortedSegmentMax(data, segment_ids, num_segments)
 
 
+@overloaded
 def unsorted_segment_min(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -122,6 +125,7 @@ def unsorted_segment_min(
     return UnsortedSegmentMin(data, segment_ids, num_segments)
 
 
+@overloaded
 def unsorted_segment_prod(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -129,6 +133,7 @@ def unsorted_segment_prod(
     return UnsortedSegmentProd(data, segment_ids, num_segments)
 
 
+@overloaded
 def unsorted_segment_mean(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -138,6 +143,7 @@ def unsorted_segment_mean(
     return totals / sizes_per_row(ids, num_segments, totals)
 
 
+@overloaded
 def unsorted_segment_sqrt_n(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath, shapes
+from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
@@ -150,7 +151,10 @@ def _along(op: Op, logits: Any, axis: Any) -> Tensor:
 
 def softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to 1 along `axis`, which defaults to the last."""
-    return _call_softmax(logits) if axis is None else _along(Softmax, logits, axis)
+    try:
+        return _call_softmax(logits) if axis is None else _along(Softmax, logits, axis)
+    except NotDense as refusal:
+        return refusal.retry("softmax", logits, axis)
 
 
 def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:

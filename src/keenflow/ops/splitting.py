@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.kernels import name_op
@@ -233,6 +234,7 @@ SplitV = Op(
 )
 
 
+@overloaded
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: str = "split"
 ) -> list[Tensor]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
@@ -117,6 +118,7 @@ Tile = Op(
 )
 
 
+@overloaded
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """`input` repeated `multiples[i]` times along axis `i`."""
     return Tile(to_tensor(input), indices.as_tensor(multiples))

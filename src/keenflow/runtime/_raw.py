@@ -44,10 +44,12 @@ def _keyword(op: Op, name: str) -> str:
 
 def _make(op: Op) -> Callable[..., Any]:
     args = [(_keyword(op, arg.name), arg) for arg in op.inputs]
+    # An op whose input lists differ in length declares those lengths, which callers leave out.
+    counted = {arg.length: word for word, arg in args if arg.length and arg.length in op.attrs}
     settable = {
         _keyword(op, name): (name, op.attr_kinds[name], default)
         for name, default in op.attrs.items()
-        if op.attr_kinds[name] != attributes.PRIVATE
+        if op.attr_kinds[name] != attributes.PRIVATE and name not in counted
     }
     defaults = {word: REQUIRED for word, _ in args}
     defaults |= {word: default for word, (_, _, default) in settable.items()}
@@ -70,6 +72,8 @@ def _make(op: Op) -> Callable[..., Any]:
                 value = given.get(word)
                 if value is not None or default is REQUIRED:
                     attrs[attr] = _attribute(op, attr, kind, value)
+        if counted:
+            attrs = attrs | {length: len(given[word]) for length, word in counted.items()}
         outputs = dispatch.execute(op, inputs, attrs)
         return outputs[0] if op.single_output else group(inputs, attrs, outputs)
 

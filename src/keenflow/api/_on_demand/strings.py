@@ -7,7 +7,9 @@ EXPORTS: dict[str, str] = {
     """,
     "ops.lookup.vocabulary": "lookup.TextFileIndex",
     "ops.ragged.functions": "ragged.constant ragged.map_flat_values ragged.range",
+    "ops.ragged.layout": "ragged.stack",
     "ops.ragged.rows": "ragged.row_splits_to_segment_ids ragged.segment_ids_to_row_splits",
+    "ops.ragged.selecting": "ragged.boolean_mask ragged.stack_dynamic_partitions",
     "ops.ragged.spec": "RaggedTensorSpec",
     "ops.ragged.tensor": "RaggedTensor",
     "ops.sparse.arithmetic": """
@@ -15,6 +17,10 @@ EXPORTS: dict[str, str] = {
         sparse.sparse_dense_matmul
     """,
     "ops.sparse.counting": "sparse.bincount",
+    "ops.sparse.crossing": """
+        ragged.cross=ragged_cross ragged.cross_hashed=ragged_cross_hashed sparse.cross
+        sparse.cross_hashed
+    """,
     "ops.sparse.layout": """
         sparse.concat sparse.expand_dims sparse.eye sparse.fill_empty_rows sparse.from_dense
         sparse.map_values sparse.reorder sparse.reset_shape sparse.reshape sparse.retain

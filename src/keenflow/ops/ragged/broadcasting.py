@@ -16,19 +16,23 @@ def check_same_rows(a: Any, b: Any) -> None:
     if a.ragged_rank != b.ragged_rank:
         raise ValueError(f"Ragged tensors of shapes {a.shape} and {b.shape} do not line up.")
     for mine, theirs in zip(a.nested_row_splits, b.nested_row_splits, strict=True):
-        if mine is not theirs:
-            same: Any = measures.size(mine) == measures.size(theirs)
-            same &= reduce_all(cast(mine, dtypes.int64) == cast(theirs, dtypes.int64))
-            require(same, "The ragged tensors must have rows of the same lengths.")
+        check_same_splits(mine, theirs)
+
+
+def check_same_splits(mine: Any, theirs: Any) -> None:
+    if mine is not theirs:
+        same: Any = measures.size(mine) == measures.size(theirs)
+        same &= reduce_all(cast(mine, dtypes.int64) == cast(theirs, dtypes.int64))
+        require(same, "The ragged tensors must have rows of the same lengths.")
 
 
 def flat(operand: Any, ragged: Any) -> Any:
     """What stands for `operand` in an elementwise op on `ragged.flat_values`."""
     if isinstance(operand, type(ragged)):
-        check_same_rows(operand, ragged)
         if len({operand.shape.rank, ragged.shape.rank} - {None}) > 1:
             raise ValueError(f"The shapes {operand.shape} and {ragged.shape} do not line up.")
-        return operand.flat_values
+        check_same_splits(operand.row_splits, ragged.row_splits)
+        return flat(operand.values, ragged.values) if ragged.ragged_rank > 1 else operand.values
     dense = to_tensor(operand, hint=ragged.dtype)
     if dense._shape == ():
         return dense

@@ -265,7 +265,15 @@ class RaggedTensor(Constructors, CompositeTensor):
         return op.batch is batching.elementwise or op in (comparison.Equal, comparison.NotEqual)
 
     def _mapped(self, function: Callable[..., Any], *arguments: Any) -> "RaggedTensor":
-        return self.with_flat_values(function(*[broadcasting.flat(x, self) for x in arguments]))
+        ragged = [x for x in (self, *arguments) if isinstance(x, RaggedTensor)]
+        deepest = max(ragged, key=lambda x: x.ragged_rank)
+        values = function(*[broadcasting.flat(x, deepest) for x in arguments])
+        return deepest.with_flat_values(values)
+
+    def _overload(self, name: str) -> Callable[..., Any] | None:
+        from keenflow.ops.ragged.overloads import OVERLOADS  # They are written on this class.
+
+        return OVERLOADS.get(name)
 
     def _size(self) -> Tensor:
         return measures.size(self.flat_values, dtypes.int64)
