@@ -13,6 +13,10 @@ import numpy as np
 from tests.keras import saved
 
 
+def _state(tf, optimizer):
+    return tf.concat([tf.reshape(tf.cast(x, "float32"), [-1]) for x in optimizer.variables], 0)
+
+
 def write(tf, build, stem):
     model, x = saved.trained(tf.keras, build)
     model.save(f"{stem}.keras")
@@ -25,8 +29,7 @@ def write(tf, build, stem):
         loss = tf.reduce_sum(y * y)
     gradient = tf.linalg.global_norm(tape.gradient(loss, model.trainable_variables))
     outputs = dict.fromkeys(["keras", "weights", "checkpoint", "exported", "saved", "layer"], y)
-    saved.step(model, x)
-    return outputs | {"gradient": gradient, "after a step": model(x)}
+    return outputs | {"gradient": gradient, "optimizer": _state(tf, model.optimizer)}
 
 
 def read(tf, build, stem):
@@ -39,9 +42,9 @@ def read(tf, build, stem):
     model, x = saved.trained(keras, build, steps=0)
     status = tf.train.Checkpoint(model=model).read(f"{stem}.checkpoint")
     found["checkpoint"] = model(x)
-    saved.step(model, x)
+    model.optimizer.build(model.trainable_variables)
     status.assert_consumed()
-    found["after a step"] = model(x)
+    found["optimizer"] = _state(tf, model.optimizer)
 
     exported, whole = tf.saved_model.load(f"{stem}.exported"), tf.saved_model.load(f"{stem}.saved")
     with tf.GradientTape() as tape:

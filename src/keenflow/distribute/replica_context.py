@@ -41,6 +41,11 @@ class ReplicaContext:
         return to_tensor(self._extended._first_replica + self._place)
 
     @property
+    def _is_first(self) -> bool:
+        """Of all the processes' replicas. Only that one records summaries."""
+        return bool(self._extended._first_replica + self._place == 0)
+
+    @property
     def devices(self) -> tuple[str]:
         return (self._extended.worker_devices[self._place],)
 

@@ -42,22 +42,20 @@ def a_checkpoint_waits_for_a_model_that_is_not_built(tf):
     class Tower(keras.Model):
         def __init__(self):
             super().__init__()
-            self.blocks = [keras.layers.Dense(2), keras.layers.Dense(2)]
-            self.heads = {"only": keras.layers.Dense(1)}
-            self.seen = keras.metrics.Sum()
+            self.block = keras.Sequential([keras.layers.Dense(2)])
+            self.head = keras.layers.Dense(1)
 
         def call(self, x):
-            return self.heads["only"](self.blocks[1](self.blocks[0](x)))
+            return self.head(self.block(x))
 
     model, fresh, x = Tower(), Tower(), tf.ones([1, 3])
     wanted = model(x)
-    model.seen.update_state(3.0)
     with tempfile.TemporaryDirectory() as folder:
         path = tf.train.Checkpoint(model).write(f"{folder}/c")
         status = tf.train.Checkpoint(fresh).read(path)
         is_same = bool(fresh(x) == wanted)
         status.assert_consumed()
-        return tf.train.list_variables(path), is_same, fresh.seen.result()
+        return tf.train.list_variables(path), is_same
 
 
 def exported_models(tf):

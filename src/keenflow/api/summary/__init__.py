@@ -1,0 +1,1 @@
+"""`tf.summary`: files of events for TensorBoard."""
