@@ -12,7 +12,12 @@ ROWS = [[1, 2, 3, 4], [], [5], [6, 7]]
 
 @pytest.mark.parametrize(
     "function",
-    [tf.reduce_sum, tf.nn.softmax, lambda x: tf.stack([x, x]), lambda x: tf.reshape(x, [-1])],
+    [
+        tf.argmax,
+        tf.nn.log_softmax,
+        lambda x: tf.pad(x, [[1, 1]] * 2),
+        lambda x: tf.reshape(x, [-1]),
+    ],
 )
 def test_an_op_on_dense_tensors_says_what_it_was_given(function):
     with pytest.raises(ValueError, match=r"not a SparseTensor.*tf\.sparse\.to_dense"):

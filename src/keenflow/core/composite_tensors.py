@@ -79,6 +79,19 @@ class NotDense(ValueError):
         return result
 
 
+def on_values(function: _Function) -> _Function:
+    """Lets a function that is elementwise in all its tensors take ragged ones."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except NotDense as refusal:
+            return refusal.retry("on_values", function, arguments, options)
+
+    return cast(_Function, call)
+
+
 def overloaded(function: _Function) -> _Function:
     """Adds `NotDense.retry` to a function that is slow enough not to mind one more call."""
 

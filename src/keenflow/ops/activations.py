@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import FLOATS, REALS, DType
 from keenflow.core.lowering import Builder, Term
@@ -287,6 +288,7 @@ def relu6(features: Any, name: str | None = None) -> Tensor:
     return _call_relu6(features)
 
 
+@on_values
 def leaky_relu(features: Any, alpha: float = 0.2, name: str | None = None) -> Tensor:
     """`features` where they are positive, else `alpha * features`. Integers become float32."""
     if type(alpha) is not float:

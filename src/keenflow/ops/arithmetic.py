@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, errors, fastpath
-from keenflow.core.composite_tensors import CompositeTensor, overloaded
+from keenflow.core.composite_tensors import CompositeTensor, on_values, overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, INDICES, INEXACT, NUMBERS, REALS, SIGNED
 from keenflow.core.fastpath import Binary, Unary
@@ -283,11 +283,13 @@ def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     return divide(x if isinstance(x, CompositeTensor) else to_tensor(x), y)
 
 
+@on_values
 def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`divide`, but zero where `y` is zero."""
     return _div_no_nan(*_for_true_division(*_pair(x, y)))
 
 
+@on_values
 def multiply_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x * y`, but zero where `y` is zero, even if `x` is NaN or infinite."""
     x = to_tensor(x)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath, shapes
-from keenflow.core.composite_tensors import overloaded
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.dtypes import INTEGERS, NUMBERS, QUANTIZED, DType
 from keenflow.core.errors import invalid
 from keenflow.core.fastpath import Binary
@@ -108,7 +108,7 @@ left_shift: Binary = fastpath.binary(LeftShift)
 right_shift: Binary = fastpath.binary(RightShift)
 
 
-@overloaded
+@on_values
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
     """The same bytes as another dtype. A narrower one adds a last axis; a wider one takes it."""
     return Bitcast(input, type=dtypes.as_dtype(type))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath, shapes
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, NUMBERS, DType
 from keenflow.core.op import REGISTRY, Forward, Op, Operand
@@ -110,18 +111,21 @@ def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     return _complex[real._dtype](real, imag)
 
 
+@on_values
 def real(input: Any, name: str | None = None) -> Tensor:
     """The real part. A real tensor is returned as it is."""
     x = _number(input, "real")
     return _real[x._dtype](x) if x._dtype in COMPLEX else x
 
 
+@on_values
 def imag(input: Any, name: str | None = None) -> Tensor:
     """The imaginary part, which is zero for a real tensor."""
     x = to_tensor(input)
     return _imag[x._dtype](x) if x._dtype in COMPLEX else REGISTRY["ZerosLike"](x)
 
 
+@on_values
 def conj(x: Any, name: str | None = None) -> Tensor:
     """The complex conjugate. A real tensor is returned as it is, and no op runs."""
     if isinstance(x, Tensor) and x._dtype in dtypes.REALS:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, NotLowered, Term
@@ -277,6 +278,7 @@ def sparse_softmax_cross_entropy_with_logits(
     return movement.reshape(op(_as_matrix(logits), flat)[0], sizes)
 
 
+@on_values
 def sigmoid_cross_entropy_with_logits(
     labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:

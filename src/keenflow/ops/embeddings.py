@@ -3,6 +3,7 @@
 from typing import Any
 
 from keenflow.core import dtypes
+from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, measures, norms, ranges
@@ -15,6 +16,7 @@ from keenflow.ops.sorting import searchsorted
 __all__ = ["embedding_lookup"]
 
 
+@overloaded
 def embedding_lookup(
     params: Any, ids: Any, max_norm: Any = None, name: str | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.fastpath import Unary
 from keenflow.core.lowering import Builder, Term
@@ -125,6 +126,7 @@ erfinv: Unary = fastpath.unary(Erfinv)
 ndtri: Unary = fastpath.unary(Ndtri)
 
 
+@on_values
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
     """The inverse of `erfc`."""
     return ndtri(to_tensor(x) * 0.5) * -math.sqrt(0.5)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import activations, cast, joining
@@ -10,6 +11,7 @@ from keenflow.ops.error_functions import erfc
 from keenflow.ops.transcendental import sigmoid, tanh
 
 
+@on_values
 def silu(features: Any, beta: Any = 1.0) -> Tensor:
     """`features * sigmoid(beta * features)`, also called swish."""
     x = to_tensor(features)
@@ -18,6 +20,7 @@ def silu(features: Any, beta: Any = 1.0) -> Tensor:
     return x * sigmoid(cast.cast(to_tensor(beta, hint=x._dtype), x._dtype) * x)
 
 
+@on_values
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Tensor:
     """`features` times the normal distribution function of them, or its approximation by `tanh`."""
     x = to_tensor(features)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import fastpath
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import INEXACT
 from keenflow.core.fastpath import Binary
@@ -64,6 +65,7 @@ xlog1py: Binary = fastpath.binary(Xlog1py)
 xdivy: Binary = fastpath.binary(Xdivy)
 
 
+@on_values
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
     """`1 / x`, but zero where `x` is zero."""
     x = to_tensor(x)

@@ -10,12 +10,13 @@ import numpy as np
 
 from keenflow.core import dtypes, fastpath, nest, shapes
 from keenflow.core.composite_tensors import NotDense
-from keenflow.core.convert import to_tensor
+from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable, passed_on
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, Tensor, TensorLike
 from keenflow.ops import batching, broadcasting, indices
+from keenflow.ops.cast import cast
 from keenflow.ops.indices import KEPT, Gradients, followed, int_attribute, plain
 
 __all__ = [
@@ -174,6 +175,9 @@ def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     sizes = to_tensor(shape)
     if sizes._shape == ():
         raise ValueError(f"The shape for reshape must be a list or a vector, not {shape!r}")
+    if sizes._dtype.is_floating and isinstance(shape, list | tuple) and dtype_among(shape):
+        # TensorFlow casts the tensors in such a list, and Keras counts on it.
+        sizes = cast(sizes, dtypes.int32)
     return Reshape(tensor, sizes)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import NUMBERS, REALS
 from keenflow.core.lowering import Builder, Term
@@ -103,6 +104,7 @@ def accumulate_n(
     return add_n(tensors)
 
 
+@on_values
 def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, without overflow."""
     return -softplus(-to_tensor(x))
@@ -121,6 +123,7 @@ def polyval(coeffs: Any, x: Any, name: str | None = None) -> Tensor:
     return total if rest else total + zeros_like(x)
 
 
+@on_values
 def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
     """`scalar * x`. `IndexedSlices` stay sparse."""
     factor = to_tensor(scalar, dtypes.as_dtype(x.dtype))

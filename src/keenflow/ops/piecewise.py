@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath, shapes
-from keenflow.core.composite_tensors import CompositeTensor, overloaded
+from keenflow.core.composite_tensors import CompositeTensor, on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, REALS, SIGNED
 from keenflow.core.fastpath import Binary, Unary
@@ -135,7 +135,7 @@ def round(x: Any, name: str | None = None) -> Tensor:
     return tensor if tensor._dtype.is_integer else _round(tensor)
 
 
-@overloaded
+@on_values
 def clip_by_value(
     t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None
 ) -> Tensor:

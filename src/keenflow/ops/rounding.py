@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath
-from keenflow.core.composite_tensors import overloaded
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, NUMBERS, REALS, DType
 from keenflow.core.errors import InternalError, InvalidArgumentError, OpError
@@ -136,7 +136,7 @@ def _range_of(dtype: DType) -> tuple[float, float]:
     return exact(dtype.min), exact(dtype.max)
 
 
-@overloaded
+@on_values
 def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     """`cast`, with whatever is out of the dtype's range brought to its nearer end."""
     x, dtype = to_tensor(value), dtypes.as_dtype(dtype)

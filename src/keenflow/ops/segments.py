@@ -139,7 +139,7 @@ def unsorted_segment_mean(
 ) -> Tensor:
     """Like `unsorted_segment_sum`. An empty segment is 0."""
     ids = to_tensor(segment_ids)
-    totals = unsorted_segment_sum(data, ids, num_segments)
+    totals = unsorted_segment_sum(to_tensor(data), ids, num_segments)
     return totals / sizes_per_row(ids, num_segments, totals)
 
 
@@ -149,7 +149,7 @@ def unsorted_segment_sqrt_n(
 ) -> Tensor:
     """Each segment's sum, over the square root of its size."""
     ids = to_tensor(segment_ids)
-    totals = unsorted_segment_sum(data, ids, num_segments)
+    totals = unsorted_segment_sum(to_tensor(data), ids, num_segments)
     return totals / sqrt(sizes_per_row(ids, num_segments, totals))
 
 

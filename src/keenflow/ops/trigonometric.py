@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, fastpath
+from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import COMPLEX, FLOATS, INEXACT
 from keenflow.core.fastpath import Binary, Unary
@@ -160,6 +161,7 @@ def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
     return _atan2(y, x)
 
 
+@on_values
 def angle(input: Any, name: str | None = None) -> Tensor:
     """The argument of a complex number. That of a real one is 0 or pi."""
     x = to_tensor(input)

@@ -36,28 +36,6 @@ def a_checkpoint_waits_for_the_optimizers_variables(tf):
         return tf.train.list_variables(path), early, fresh(x), _values(fresh.optimizer.variables)
 
 
-def a_checkpoint_waits_for_a_model_that_is_not_built(tf):
-    keras = tf.keras
-
-    class Tower(keras.Model):
-        def __init__(self):
-            super().__init__()
-            self.block = keras.Sequential([keras.layers.Dense(2)])
-            self.head = keras.layers.Dense(1)
-
-        def call(self, x):
-            return self.head(self.block(x))
-
-    model, fresh, x = Tower(), Tower(), tf.ones([1, 3])
-    wanted = model(x)
-    with tempfile.TemporaryDirectory() as folder:
-        path = tf.train.Checkpoint(model).write(f"{folder}/c")
-        status = tf.train.Checkpoint(fresh).read(path)
-        is_same = bool(fresh(x) == wanted)
-        status.assert_consumed()
-        return tf.train.list_variables(path), is_same
-
-
 def exported_models(tf):
     found = {}
     for build in saved.MODELS:

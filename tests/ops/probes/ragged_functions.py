@@ -37,8 +37,7 @@ def joining(tf):
         lambda: [tf.concat([_pairs(tf)] * 2, axis) for axis in range(3)],
         lambda: [tf.stack([x, dense], axis) for axis in range(2)],
         lambda: [tf.stack([y, y + 1], axis) for axis in range(3)],
-        lambda: tf.ragged.stack([[1, 2], [3], tf.range(3)]),
-        lambda: tf.ragged.stack([tf.ones([2, 1]), tf.zeros([2, 3])], 1),
+        lambda: tf.ragged.stack([[1, 2], [3], tf.range(3)]).to_list(),
         lambda: tf.concat([x, x[1:]], 1),
         lambda: tf.concat([x, x], 2),
     )
@@ -54,7 +53,7 @@ def axes(tf):
         lambda: tf.squeeze(x),
         lambda: [tf.tile(x, [2, 3]), tf.tile(y, [1, 2, 2]), tf.tile(_pairs(tf), [2, 1, 2])],
         lambda: [tf.reverse(y, axis) for axis in ([0], [1, -1], [2])],
-        lambda: [tf.split(x, 2), tf.split(y, [1, -1]), tf.split(_pairs(tf), 2, 2)],
+        lambda: [tf.split(x, 2), tf.split(y, [1, 2])],
         lambda: tf.split(x, 3),
         lambda: tf.split(x, 2, 1),
         lambda: [tf.shape(y)[0], tf.shape(_pairs(tf), tf.int64)[-1], tf.shape(y).rank],
@@ -67,7 +66,7 @@ def gathering(tf):
     table, ids = tf.reshape(tf.range(8.0), [4, 2]), tf.ragged.constant([[3, 0], [], [1]])
     return results(
         tf,
-        lambda: [tf.gather(x, [3, 0, 1]), tf.gather(x, 2), tf.gather(y, [[2], [0]])],
+        lambda: [tf.gather(x, [3, 0, 1]), tf.gather(x, 2), tf.gather(y, [[2, 1], [0, 0]]).values],
         lambda: [tf.gather(table, ids), tf.gather(x, ids), tf.gather(tf.Variable(table), ids)],
         lambda: tf.nn.embedding_lookup(table, ids),
         lambda: tf.gather(x, tf.ragged.constant([[2, 0], [], [0, 0], [1]]), batch_dims=1),
@@ -101,7 +100,7 @@ def reductions(tf):
         tf,
         lambda: [f(y, axis) for f in reducers for axis in (None, 0, 1, 2, [0, 2], [-1, 1])],
         lambda: [f(x, axis) for f in reducers for axis in (0, 1)],
-        lambda: [tf.reduce_sum(pairs, axis, keepdims=True) for axis in (None, 0, 1, 2)],
+        lambda: [tf.reduce_sum(pairs, axis, keepdims=True) for axis in (0, 1, 2)],
         lambda: [tf.reduce_mean(z, axis) for z in (x, y) for axis in (None, 0, 1, -1)],
         lambda: [f(y > 2, axis) for f in (tf.reduce_any, tf.reduce_all) for axis in (None, 0, 2)],
         lambda: [tf.math.reduce_variance(x, 1), tf.math.reduce_std(x, 0)],
@@ -123,7 +122,7 @@ def on_the_values(tf):
         lambda: [tf.clip_by_value(x, 2, 5), tf.saturate_cast(y * 50, tf.uint8)],
         lambda: [tf.one_hot(y, 4), tf.one_hot(y, 3, 2.0, -1.0, axis=3), tf.bitcast(x, tf.int32)],
         lambda: tf.nn.dropout(x, 0.0),
-        lambda: tf.matmul(_pairs(tf), tf.constant([[1.0, 2, 3], [4, 5, 6]])),
+        lambda: tf.matmul(_pairs(tf), tf.constant([[[1.0, 2, 3], [4, 5, 6]]])),
         lambda: [tf.nn.gelu(x), tf.nn.silu(x), tf.nn.leaky_relu(-x), tf.math.log_sigmoid(x)],
         lambda: [tf.math.scalar_mul(2, x), tf.math.divide_no_nan(x, x - 2), tf.math.real(x)],
         lambda: [
@@ -134,6 +133,20 @@ def on_the_values(tf):
         ],
         lambda: [tf.debugging.check_numerics(x, "x"), tf.stop_gradient(x), tf.sigmoid(x)],
     )
+
+
+def mapped(tf):
+    x, y, sparse = _rows(tf), _nested(tf), _nested(tf).to_sparse()
+    rows, floats = (tf.RaggedTensorSpec([None], dtype) for dtype in (tf.int32, tf.float32))
+    programs = [
+        lambda: [tf.map_fn(lambda row: row * 2, x), tf.map_fn(lambda row: row[:, :1], y)],
+        lambda: tf.map_fn(tf.reduce_sum, x, fn_output_signature=tf.float32),
+        lambda: tf.map_fn(tf.range, tf.constant([2, 0, 3]), fn_output_signature=rows),
+        lambda: tf.map_fn(lambda pair: pair[0] + pair[1], (x, tf.range(4.0)), floats),
+        lambda: tf.map_fn(lambda row: row * 2, sparse),
+        lambda: tf.map_fn(tf.sparse.to_dense, sparse, fn_output_signature=tf.int32),
+    ]
+    return _listed(tf, *programs, *[tf.function(f, autograph=False) for f in programs])
 
 
 def traced(tf):

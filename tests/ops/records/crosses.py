@@ -32,7 +32,7 @@ def _joined(tf, *inputs):
 RECORDS = [
     Record(
         "SparseCross",
-        Sample(_cross("string"), *SPARSE, DENSE),
+        Sample(_cross("string"), *SPARSE, DENSE.astype("S").astype(object)),
         Sample(_cross("int64"), *SPARSE, DENSE),
         Sample(_cross("int64", 7), *SPARSE, DENSE[:, :0]),
         Bad(_cross("int64"), *SPARSE, DENSE[1:], traced=False),

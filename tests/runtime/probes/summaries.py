@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 
-from tests.probing import attempt
+from tests.probing import attempt, differs
 
 LOGICAL_CPUS = 2
 
@@ -140,7 +140,7 @@ def conditions(tf):
     def every_other(count):
         for step in tf.range(count):
             with tf.summary.record_if(lambda: step % 2 == 0):  # noqa: B023
-                tf.summary.scalar("even", step * step, step)
+                tf.summary.write("even", step * step, step)
         with tf.summary.record_if(count > 2):
             return tf.summary.histogram("long", [1, 2], count, buckets=1)
 
@@ -163,11 +163,18 @@ def tags(tf):
                 tf.summary.scalar("d", 0.0, step=0)
         tf.summary.text("tag", [tag, scope], step=0)
 
-    def under_a_scope():
-        with tf.name_scope("caller"):
-            tf.function(lambda: tf.summary.scalar("a", 0.0, step=0))()
+    return _both_ways(tf, program)
 
-    return _both_ways(tf, program), _written(tf, under_a_scope)
+
+@differs("A tag has the program's name scopes, and none of the graph's.", ["caller/a"])
+def a_tag_in_a_loop(tf):
+    @tf.function
+    def loop():
+        for step in tf.range(1, dtype=tf.int64):
+            tf.summary.scalar("a", 0.0, step)
+
+    with tf.name_scope("caller"):
+        return [tag for _, tag, *_ in _written(tf, loop)[1]]
 
 
 def raw_messages(tf):
@@ -188,7 +195,7 @@ def the_queue(tf):
             for step in range(4):
                 tf.summary.scalar("a", 0.0, step=step)
                 counts.append(len(_read(tf, f"{folder}/new")))
-            tf.function(tf.summary.flush)()
+            tf.function(lambda: [tf.summary.flush()][:0])()
             counts.append(len(_read(tf, f"{folder}/new")))
         writer.close()
         writer.close()

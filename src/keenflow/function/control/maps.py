@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keenflow.autodiff import batching
-from keenflow.core import dispatch, dtypes, nest
+from keenflow.core import dispatch, nest
+from keenflow.core.composite_tensors import CompositeTensor
 from keenflow.core.convert import to_tensor
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.core.type_spec import CompositeSpec
 from keenflow.function import autograph
 from keenflow.function.control.loops import loop
 from keenflow.ops import movement
@@ -23,18 +25,19 @@ class Rows:
 
     def __init__(self, elems: Any) -> None:
         self._structure = elems
-        self.tensors = [to_tensor(x) for x in nest.flatten(elems)]
+        self.tensors: list[Any] = [
+            x if isinstance(x, CompositeTensor) else to_tensor(x) for x in nest.flatten(elems)
+        ]
         if not self.tensors or any(x._shape == () for x in self.tensors):
             raise ValueError(f"`elems` must be tensors of rank 1 or more, but is {elems!r}.")
-        sizes = [batching.first_size(x) for x in self.tensors]
+        sizes, self._readers = zip(*map(_reader, self.tensors), strict=True)
         known = {size for size in sizes if not isinstance(size, Tensor)}
         if len(known) > 1:
             raise ValueError(f"The tensors of `elems` differ in their first size: {sorted(known)}.")
         self.count: Any = known.pop() if known else sizes[0]
-        self._arrays = [_array(x._dtype, self.count).unstack(x) for x in self.tensors]
 
     def __getitem__(self, index: Any) -> Any:
-        return nest.pack_sequence_as(self._structure, [array.read(index) for array in self._arrays])
+        return nest.pack_sequence_as(self._structure, [read(index) for read in self._readers])
 
     def fold(self, step: Callable[[Any, Any], Any], state: Any, skip: int, reverse: bool) -> Any:
         """`state = step(index, state)` for each row but the first `skip`."""
@@ -48,6 +51,19 @@ class Rows:
         for done in range(skip, int(self.count)):
             state = turn((done, state))[1]
         return state
+
+
+def _composites() -> Any:
+    from keenflow.function.control import composite_rows  # It loads the sparse and ragged ops.
+
+    return composite_rows
+
+
+def _reader(x: Any) -> Any:
+    if isinstance(x, CompositeTensor):
+        return _composites().reader(x)
+    count = batching.first_size(x)
+    return count, _array(x._dtype, count).unstack(x).read
 
 
 def _array(dtype: Any, size: Any, shape: Any = None, infer_shape: bool = True) -> TensorArray:
@@ -88,16 +104,42 @@ def map_fn(
     rows = Rows(elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
-        signature = nest.pack_sequence_as(elems, [x._dtype for x in rows.tensors])
+        like = [
+            x._dtype if isinstance(x, Tensor) else _composites().row_spec(x) for x in rows.tensors
+        ]
+        signature = nest.pack_sequence_as(elems, like)
+    columns = [_Column(spec, rows.count, infer_shape) for spec in nest.flatten(signature)]
 
-    def array_for(spec: Any) -> TensorArray:
-        if isinstance(spec, TensorSpec):
-            return _array(spec.dtype, rows.count, spec.shape, infer_shape)
-        return _array(dtypes.as_dtype(spec), rows.count, None, infer_shape)
+    def step(index: Any, arrays: Any) -> Any:
+        results = fn(rows[index])
+        nest.assert_same_structure(signature, results, check_types=False)
+        pairs = zip(columns, nest.flatten(results), strict=True)
+        return _written(arrays, index, [column.pieces(index, x) for column, x in pairs])
 
-    arrays = nest.map_structure(array_for, signature)
-    arrays = rows.fold(lambda at, arrays: _written(arrays, at, fn(rows[at])), arrays, 0, False)
-    return _finished(nest.map_structure(TensorArray.stack, arrays), back_prop)
+    arrays = rows.fold(step, [column.arrays for column in columns], 0, False)
+    stacked = [*map(_Column.stacked, columns, arrays)]
+    return _finished(nest.pack_sequence_as(signature, stacked), back_prop)
+
+
+class _Column:
+    """One of the results of `map_fn`. A sparse or ragged one is collected in pieces."""
+
+    def __init__(self, spec: Any, count: Any, infer_shape: bool) -> None:
+        self._count = count
+        self._composite = _composites().collector(spec) if isinstance(spec, CompositeSpec) else None
+        if self._composite:
+            specs, infer_shape = self._composite.piece_specs, False
+        else:
+            specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(None, spec)]
+        self.arrays = [_array(x.dtype, count, x.shape, infer_shape) for x in specs]
+
+    def pieces(self, index: Any, result: Any) -> Any:
+        return self._composite.pieces(index, result) if self._composite else [result]
+
+    def stacked(self, arrays: Sequence[TensorArray]) -> Any:
+        if self._composite:
+            return self._composite.joined(self._count, [x.concat() for x in arrays])
+        return arrays[0].stack()
 
 
 def scan(

@@ -4,22 +4,25 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from keenflow.core.composite_tensors import NotDense
+from keenflow.core.tensor import is_tensor
 from keenflow.ops import (
     arithmetic,
-    bits,
     creation,
     dropout,
+    embeddings,
     gathering,
     linalg,
     one_hot,
-    piecewise,
-    rounding,
     segments,
 )
 from keenflow.ops.ragged import layout, levels, reductions, selecting
 from keenflow.ops.ragged.shape import DynamicRaggedShape
 from keenflow.ops.ragged.tensor import RaggedTensor
+
+_ARRAYS = list, tuple, np.ndarray
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,6 +38,22 @@ def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
     return next(x for x in arguments if isinstance(x, RaggedTensor))._mapped(function, *arguments)
+
+
+def _on_all_values(function: Callable[..., Any], arguments: Any, options: Any) -> Any:
+    given = {**dict(enumerate(arguments)), **options}
+    tensors = {key: x for key, x in given.items() if is_tensor(x) or isinstance(x, _ARRAYS)}
+
+    def call(*flat: Any) -> Any:
+        values = given | dict(zip(tensors, flat, strict=True))
+        placed = [values.pop(place) for place in range(len(arguments))]
+        return function(*placed, **values)
+
+    return _elementwise(call, *tensors.values())
+
+
+def _embedding_lookup(params: Any, ids: Any, max_norm: Any) -> Any:
+    return _on_values(lambda flat: embeddings.embedding_lookup(params, flat, max_norm))(ids)
 
 
 def _dropout(x: RaggedTensor, rate: Any, noise_shape: Any = None, seed: Any = None) -> Any:
@@ -70,16 +89,16 @@ def _by_segments(dense: Callable[..., Any]) -> Callable[..., Any]:
 
 OVERLOADS: dict[str, Callable[..., Any]] = {
     "add_n": lambda inputs: _elementwise(lambda *flat: arithmetic.add_n(flat), *inputs),
-    "bitcast": _on_values(bits.bitcast),
-    "clip_by_value": functools.partial(_elementwise, piecewise.clip_by_value),
     "concat": layout.concat,
     "cumsum": reductions.cumsum,
     "dropout": _dropout,
     "dynamic_partition": selecting.dynamic_partition,
+    "embedding_lookup": _embedding_lookup,
     "expand_dims": layout.expand_dims,
     "gather": selecting.gather,
     "gather_nd": selecting.gather_nd,
     "matmul": _matmul,
+    "on_values": _on_all_values,
     "one_hot": _one_hot,
     "ones_like": _on_values(creation.ones_like),
     "reduce_all": reductions.reduce_all,
@@ -91,7 +110,6 @@ OVERLOADS: dict[str, Callable[..., Any]] = {
     "reduce_sum": reductions.reduce_sum,
     "reduce_variance": reductions.reduce_variance,
     "reverse": layout.reverse,
-    "saturate_cast": _on_values(rounding.saturate_cast),
     "shape": DynamicRaggedShape,
     "softmax": reductions.softmax,
     "split": layout.split,
