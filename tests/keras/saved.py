@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def _filled(model):
+def filled(model):
     """The same weights everywhere, whatever the initializers draw."""
     generator = np.random.RandomState(0)
     for weight in model.trainable_weights:
@@ -18,7 +18,7 @@ def _batch(*shape):
 def dense(keras):
     layers = keras.layers
     stack = [layers.Dense(4, "tanh"), layers.BatchNormalization(), layers.Dropout(0.5, seed=1)]
-    return _filled(keras.Sequential([keras.Input([3]), *stack, layers.Dense(2)])), _batch(5, 3)
+    return filled(keras.Sequential([keras.Input([3]), *stack, layers.Dense(2)])), _batch(5, 3)
 
 
 def conv(keras):
@@ -26,7 +26,7 @@ def conv(keras):
     images = keras.Input([6, 6, 2])
     x = layers.MaxPooling2D()(layers.Conv2D(3, 3, padding="same", activation="relu")(images))
     x = layers.Dense(2, "softmax")(layers.Flatten()(layers.DepthwiseConv2D(2)(x)))
-    return _filled(keras.Model(images, x)), _batch(2, 6, 6, 2)
+    return filled(keras.Model(images, x)), _batch(2, 6, 6, 2)
 
 
 def lstm(keras):
@@ -37,7 +37,7 @@ def lstm(keras):
         layers.Bidirectional(layers.GRU(2, return_sequences=True)),
         layers.LSTM(2),
     ]
-    return _filled(keras.Sequential(stack)), np.int32([[1, 5, 2, 0], [3, 4, 0, 0]])
+    return filled(keras.Sequential(stack)), np.int32([[1, 5, 2, 0], [3, 4, 0, 0]])
 
 
 def text(keras):
@@ -45,7 +45,7 @@ def text(keras):
     words = layers.TextVectorization(vocabulary=["the", "cat", "sat"], output_sequence_length=4)
     stack = [words, layers.Embedding(5, 2), layers.GlobalAveragePooling1D()]
     model = keras.Sequential([keras.Input([1], dtype="string"), *stack])
-    return _filled(model), np.array([[b"The cat sat."], [b"a cat"]], object)
+    return filled(model), np.array([[b"The cat sat."], [b"a cat"]], object)
 
 
 def attention(keras):
@@ -53,7 +53,7 @@ def attention(keras):
     steps = keras.Input([3, 4])
     x = layers.LayerNormalization()(steps + layers.MultiHeadAttention(2, 2)(steps, steps))
     x = layers.Dense(2, "gelu")(layers.GlobalMaxPooling1D()(x))
-    return _filled(keras.Model(steps, x)), _batch(2, 3, 4)
+    return filled(keras.Model(steps, x)), _batch(2, 3, 4)
 
 
 MODELS = (dense, conv, lstm, text, attention)

@@ -77,6 +77,10 @@ class DistributedVariable(DistributedValues, Variable):
         self.values = self._values = tuple(values)  # Libraries read the second name.
         # As a function's argument it is captured, since it has no one handle to pass.
         self._trace_key = _Key()
+        # By this, Keras's optimizers find the variable whose copy they are to update.
+        vars(self).pop("_distributed_container", None)
+        for each in values:
+            vars(each)["_distributed_container"] = ref(self)
 
     @property
     def distribute_strategy(self) -> Any:

@@ -149,6 +149,25 @@ def mapped(tf):
     return _listed(tf, *programs, *[tf.function(f, autograph=False) for f in programs])
 
 
+def row_partitions(tf):
+    kind = tf.experimental.RowPartition
+    made = [
+        kind.from_row_splits([0, 2, 2, 3]),
+        kind.from_row_lengths([1, 0], dtype=tf.int32),
+        kind.from_value_rowids([0, 0, 2], 4),
+    ]
+    asked = [
+        "row_splits",
+        "row_lengths",
+        "row_starts",
+        "row_limits",
+        "value_rowids",
+        "nrows",
+        "nvals",
+    ]
+    return [[x.dtype, *[getattr(x, name)() for name in asked]] for x in made]
+
+
 def traced(tf):
     return both_ways(
         tf,

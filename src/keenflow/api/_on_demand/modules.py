@@ -27,7 +27,7 @@ EXPORTS: dict[str, str] = {
     "api._utilities": """
         get_current_name_scope get_logger guarantee_const is_symbolic_tensor tuple=all_computed
     """,
-    "core.composite_tensors": "__internal__.CompositeTensor",
+    "core.nest": "__internal__.CompositeTensor=Composite",
     "core.tensor": "__internal__.EagerTensor __internal__.types.Tensor=ForeignTensor",
     "function.control.conditionals": "__internal__.smart_cond.smart_cond",
     "graph.scratch": "__internal__.FuncGraph",

@@ -8,6 +8,7 @@ EXPORTS: dict[str, str] = {
     "ops.lookup.vocabulary": "lookup.TextFileIndex",
     "ops.ragged.functions": "ragged.constant ragged.map_flat_values ragged.range",
     "ops.ragged.layout": "ragged.stack",
+    "ops.ragged.partition": "experimental.RowPartition",
     "ops.ragged.rows": "ragged.row_splits_to_segment_ids ragged.segment_ids_to_row_splits",
     "ops.ragged.selecting": "ragged.boolean_mask ragged.stack_dynamic_partitions",
     "ops.ragged.spec": "RaggedTensorSpec",
