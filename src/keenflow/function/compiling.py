@@ -107,10 +107,15 @@ class Family:
 
 
 class Compiler:
-    """One function's `jit_compile` setting and families. A family goes with its last trace."""
+    """One function's `jit_compile` setting and families. A family goes with its last trace.
 
-    def __init__(self, jit_compile: bool | None) -> None:
+    One that `waits` is for a loop's body or a dataset's function. A few calls of those say nothing:
+    the function around a loop may soon be compiled whole.
+    """
+
+    def __init__(self, jit_compile: bool | None, waits: bool = False) -> None:
         self.at_once = bool(jit_compile)
+        self.waits = waits
         self._families: weakref.WeakValueDictionary[Any, Family] = weakref.WeakValueDictionary()
 
     def family(self, structure: Hashable, types: Hashable) -> Family:

@@ -1,4 +1,4 @@
-"""Whether machine code would repay its compilation, for calls whose shapes do not come back.
+"""Whether machine code would repay its compilation.
 
 Times are reckoned from sizes and never measured, so that a program's results repeat.
 """
@@ -20,14 +20,23 @@ _SAVING_PER_WINDOW = 9
 _SAVING_PER_LOOP = 2_000_000
 # A function is expected to be called this often in all, or half as often again as it has been.
 _EXPECTED_CALLS = 256
+_PART_TO_LOSE = 0.3
 
 
 def repays(graph: Graph, contents: Sequence[Array], calls: int) -> bool:
     """`contents` are the arrays of the last of so many interpreted `calls`."""
     to_come = max(_EXPECTED_CALLS - calls, calls // 2)
+    return to_come * _saving(graph, contents) >= _cost(graph)
+
+
+def would_have_repaid(graph: Graph, contents: Sequence[Array], calls: int) -> bool:
+    """Whether so many interpreted calls have lost a good part of what compiling costs."""
+    return calls * _saving(graph, contents) >= _PART_TO_LOSE * _cost(graph)
+
+
+def _cost(graph: Graph) -> float:
     sliding = sum(map(_slides, graph.nodes))
-    cost = _COST + _COST_PER_NODE * len(graph.nodes) + _COST_PER_SLIDING_NODE * sliding
-    return to_come * _saving(graph, contents) >= cost
+    return _COST + _COST_PER_NODE * len(graph.nodes) + _COST_PER_SLIDING_NODE * sliding
 
 
 def _slides(node: Node) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from keenflow.core import debug, dtypes, shapes
 from keenflow.core.tensor import Array
-from keenflow.function import compiling
+from keenflow.function import compiling, payoff
 from keenflow.graph.interpreter import Interpreter
 from keenflow.graph.ir import Graph
 from keenflow.graph.printing import render
@@ -45,6 +45,7 @@ class Runner:
         self._compiler = compiler
         self._interpreter = Interpreter(graph)
         self._compiles = compiling.enabled()
+        self._calls_waited = 0 if compiler.waits and not depth else None
         self._families: dict[Hashable, compiling.Family] = {}
         self._bindings: dict[Hashable, tuple[Binding, Run]] = {}
         self._depth = depth
@@ -60,7 +61,7 @@ class Runner:
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         if self._assuming is not None and (results := self._assuming(arrays)) is not None:
             return results
-        binding = self._binding(arrays) if self._compiles else None
+        binding = self._binding(arrays) if self._compiles and self._is_due(arrays) else None
         if binding is not None and self._may_assume and (results := self._assume(arrays)):
             return results
         if debug.LEVEL < 2:
@@ -70,6 +71,16 @@ class Runner:
         took = 1e6 * (time.perf_counter() - started)
         debug.log(2, f"{'ran' if binding else 'interpreted'} {self.graph.name} in {took:.1f} us")
         return results
+
+    def _is_due(self, arrays: Sequence[Array]) -> bool:
+        """Reckoning takes as long as a small call, so it is done each time the calls double."""
+        if self._calls_waited is not None:
+            calls = self._calls_waited = self._calls_waited + 1
+            if calls < 2 or calls.bit_count() > 1:
+                return False
+            if payoff.would_have_repaid(self.graph, patterns.contents(self.graph, arrays), calls):
+                self._calls_waited = None
+        return self._calls_waited is None
 
     def _assume(self, arrays: Sequence[Array]) -> list[Array] | None:
         """Called once the graph has proved worth compiling."""

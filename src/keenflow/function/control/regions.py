@@ -29,7 +29,8 @@ class Subgraph:
 
     @functools.cached_property
     def program(self) -> Program:
-        return Program(self.graph, [tensor._value for tensor in self.literals], Compiler(None))
+        literals = [tensor._value for tensor in self.literals]
+        return Program(self.graph, literals, Compiler(None, waits=True))
 
     def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return replay(self.graph, [*inputs, *self.literals])
