@@ -114,6 +114,9 @@ class Builder(Protocol):
     def cast(self, x: Term, dtype: DType) -> Term:
         """A float out of an integer's range, or NaN, gives what NumPy's `astype` gives."""
 
+    def bitcast(self, x: Term, dtype: DType) -> Term:
+        """The same bits, as another dtype of their width."""
+
     def select(self, condition: Term, x: Scalar, y: Scalar) -> Term: ...
     def equal(self, x: Scalar, y: Scalar) -> Term: ...
     def not_equal(self, x: Scalar, y: Scalar) -> Term: ...

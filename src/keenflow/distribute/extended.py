@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from keenflow.core import nest
@@ -110,7 +110,8 @@ class StrategyExtended:
         for place, part in enumerate(parts):
             own_args, own_kwargs = select((args, kwargs or {}), place, len(parts))
             own_role = self._update_roles[place] if is_own else role
-            with roles.playing(own_role), device_scope(part.device):
+            # A device's name inside a branch or a loop would keep that from being compiled.
+            with roles.playing(own_role), device_scope(part.device) if is_own else nullcontext():
                 results.append(autograph.callback(fn)(part, *own_args, **own_kwargs))
         if all(result is part for result, part in zip(results, parts, strict=True)):
             merged = var

@@ -138,6 +138,9 @@ class TermBuilder:
             return self.splat(x.value, dtype, x.shape)
         return self.apply("cast", x, dtype=dtype)
 
+    def bitcast(self, x: Term, dtype: DType) -> Term:
+        return x if x.dtype is dtype else self.apply("bitcast", x, dtype=dtype)
+
     def pow(self, x: Any, y: Any) -> Term:
         exponent = y.value if isinstance(y, Splat) else y
         if isinstance(x, Term) and not isinstance(exponent, Term | Extent):

@@ -58,11 +58,13 @@ class Executable:
         self._frees = _frees(graph, stages, self._outputs)
         kernels = sum(map(_kernel_count, stages))
         parts = sum(each.part is not None for each in stages)
+        left = [graph.nodes[x.nodes[0]].op.name for x in stages if not (x.plan or x.part)]
         debug.log(
             1,
             f"compiled {graph.name} for {sizes} sizes: "
             f"native calls {len(cached)}, kernels {kernels}, "
-            f"NumPy ops {sum(each.plan is None for each in stages) - parts}"
+            f"NumPy ops {len(left)}"
+            + (f" ({', '.join(dict.fromkeys(left))})" if left else "")
             + (f", parts left until their shapes are known {parts}" if parts else ""),
         )
         spans.report("compile", graph.name, started, kernels=kernels)

@@ -86,9 +86,9 @@ def _bitcast_shape(x: Operand, type: DType) -> Shape:
 
 
 def _lower_bitcast(m: Builder, x: Term, type: DType) -> Term:
-    if not (x.dtype.is_integer and type.is_integer and x.dtype.size == type.size):
+    if x.dtype.size != type.size:
         raise NotLowered
-    return m.cast(x, type)
+    return m.cast(x, type) if x.dtype.is_integer and type.is_integer else m.bitcast(x, type)
 
 
 Bitcast = Op(

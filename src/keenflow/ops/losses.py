@@ -7,6 +7,7 @@ import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
+from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
@@ -61,6 +62,15 @@ def _in_top_k(predictions: Array, targets: Array, k: Array) -> Any:
     return valid & np.isfinite(predictions).all(1) & ((predictions > own).sum(1) < k)
 
 
+def _lower_in_top_k(m: Builder, predictions: Term, targets: Term, k: Term) -> Term:
+    rows, classes = predictions.shape
+    is_target = m.equal(m.iota((1, classes), 1, targets.dtype), m.reshape(targets, (rows, 1)))
+    own = m.reduce("add", m.select(is_target, predictions, 0), [1], True)
+    better = m.reduce("add", m.cast(predictions > own, k.dtype), [1])
+    is_finite = m.reduce("min", m.abs(predictions) < math.inf, [1])
+    return m.reduce("max", is_target, [1]) & is_finite & (better < k)
+
+
 InTopKV2 = Op(
     "InTopKV2",
     "predictions: float32, targets: T, k: T",
@@ -68,6 +78,7 @@ InTopKV2 = Op(
     types={"T": dtypes.INDICES},
     kernel=_in_top_k,
     shape=_in_top_k_shape,
+    lower=_lower_in_top_k,
     gradient=not_differentiable,
     batch=batching.folded("predictions targets"),
 )

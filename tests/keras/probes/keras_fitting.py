@@ -84,6 +84,14 @@ def ways_to_compile(tf):
     return found
 
 
+def _embedding(keras):
+    """The gradient of its table is an `IndexedSlices`, with repeated rows."""
+    layers = keras.layers
+    stack = [layers.Embedding(5, 3), layers.Flatten(), layers.Dense(2, "softmax")]
+    model = keras.Sequential([keras.Input([2], dtype="int32"), *stack])
+    return saved.filled(model), np.int32([[0, 1], [1, 1], [4, 2]])
+
+
 def optimizers(tf):
     kinds, found = tf.optimizers, {}
     names = "Adadelta Adafactor Adagrad AdamW Adamax Ftrl Lamb Lion Nadam RMSprop"
@@ -93,7 +101,7 @@ def optimizers(tf):
         "scaled": kinds.LossScaleOptimizer(kinds.SGD(0.1)),
     }
     for name, optimizer in chosen.items():
-        model, x, y = _compiled(tf, _small, optimizer)
+        model, x, y = _compiled(tf, _embedding, optimizer)
         found[name] = _fit(model, x[:20], y[:20], _BATCH, epochs=2)["loss"]
     return found
 

@@ -113,6 +113,8 @@ RECORDS = [
         "Bitcast",
         Sample(bitcast("int32", "uint8", "int64"), rand(3, 2), order=0, exact=True),
         Sample(bitcast("int16", "float64"), rand(), dtypes="int64", order=0),
+        Sample(bitcast("uint64"), [-0.0, inf, 1.5], dtypes="float64", order=0),
+        Sample(bitcast("float32"), [0, 2**30, -(2**30)], dtypes="int32", order=0, exact=True),
         Sample(bitcast("float32"), rand(2), dtypes="complex64", order=0, exact=True),
         Sample(lambda tf, x: tf.bitcast(tf.transpose(x), "int16"), rand(2, 3), dtypes="int8"),
         Sample(bitcast("uint8"), rand(0, 2), order=0),

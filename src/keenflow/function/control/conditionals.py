@@ -12,6 +12,7 @@ from keenflow.core.tensor import Tensor, TensorLike, is_tensor
 from keenflow.function.control.regions import Region, close
 from keenflow.function.control.structured import record_case, truth
 from keenflow.ops import arithmetic, cast, checks, comparison, creation, shape_ops
+from keenflow.ops.indexed_slices import IndexedSlices
 
 __all__ = ["case", "cond", "switch_case"]
 
@@ -72,6 +73,7 @@ def join_branches(
     names: Sequence[str],
 ) -> Any:
     """The op for regions that have been traced. Each has returned a nest for each of `names`."""
+    returned = _with_one_index_dtype(regions, returned)
     columns = [
         (name, column)
         for name, *nests in zip(names, *returned, strict=True)
@@ -89,6 +91,21 @@ def join_branches(
     results = iter(record_case(selector, captures, branches))
     flat = [None if column[0] is None else next(results) for _, column in columns]
     return nest.pack_like_all(returned, flat)
+
+
+def _with_one_index_dtype(regions: Sequence[Region], returned: Sequence[Any]) -> Sequence[Any]:
+    """Where the branches' `IndexedSlices` differ in the dtype of their indices, all get int64."""
+    leaves = [*map(nest.flatten, returned)]
+    is_changed = False
+    for place, column in enumerate(zip(*leaves, strict=False)):
+        are_slices = all(isinstance(x, IndexedSlices) for x in column)
+        if are_slices and len({x.indices.dtype for x in column}) > 1:
+            is_changed = True
+            for region, own, x in zip(regions, leaves, column, strict=True):
+                with region.entered():
+                    wide = cast.cast(x.indices, dtypes.int64)
+                own[place] = IndexedSlices(x.values, wide, x.dense_shape)
+    return [*map(nest.pack_sequence_as, returned, leaves)] if is_changed else returned
 
 
 def _columns(nests: Sequence[Any], complaint: str) -> list[tuple[Any, ...]]:

@@ -247,6 +247,8 @@ class Frame:
                 value = product
             elif step.primitive == "cast":
                 value = cast(args[0], step.dtype)
+            elif step.primitive == "bitcast":
+                value = args[0].convert("bitcast", step.dtype)
             else:
                 value = PRIMITIVES[step.primitive](*args)
             values.append(value)
