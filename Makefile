@@ -56,6 +56,6 @@ $(PEERS_READY): requirements-peers.txt requirements-openvino.txt | $(PEERS_BIN)/
 	touch $@
 
 $(CONFORMANCE_READY): pyproject.toml constraints.txt requirements-conformance.txt | $(CONFORMANCE_BIN)/pip
-	$(CONFORMANCE_BIN)/pip install --quiet --constraint constraints.txt --editable . \
+	$(CONFORMANCE_BIN)/pip install --quiet --constraint constraints.txt --editable ".[keras]" \
 		--requirement requirements-conformance.txt
 	touch $@

@@ -25,11 +25,10 @@ class Suite(NamedTuple):
 
 SUITES = (
     Suite("sonnet", _SONNET, "*_test.py nets/**/*_test.py", 909),
+    Suite("sonnet-optimizers", _SONNET, "optimizers/*_test.py", 280),
     Suite("einops", PACKAGES / "einops" / "tests", "test_*.py", 55),
     Suite("eagerpy", HERE, "test_eagerpy.py", 177),
     Suite("sonnet-functional", _SONNET, "functional/*_test.py", 30, extra=True),
     Suite("sonnet-distribute", _SONNET, "distribute/*_test.py", 23, extra=True),
     Suite("sonnet-conformance", _SONNET, "conformance/*_test.py", 1037, extra=True),
-    # None of these files can be imported without Keras, so this row only reports.
-    Suite("sonnet-optimizers", _SONNET, "optimizers/*_test.py", 0, extra=True),
 )

@@ -1,6 +1,8 @@
 """The Python examples in the docs run, and their assertions hold."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,4 +21,8 @@ def test_example(code, tmp_path):
     # From a file, since autograph reads the source.
     path = tmp_path / "example.py"
     path.write_text(code, "utf-8")
-    exec(compile(code, path, "exec"), {})
+    if "keras" in code:
+        # It turns on the alias, which cannot be undone.
+        subprocess.run([sys.executable, path], check=True)
+    else:
+        exec(compile(code, path, "exec"), {})

@@ -268,6 +268,13 @@ class Dataset(Handle):
         spec, size = arguments.row_spec(self._element_spec, "unbatch")
         return self._then(batches.unbatched, layout_of(self._element_spec), size, spec=spec)
 
+    def rebatch(
+        self, batch_size: Any, drop_remainder: Any = False, name: str | None = None
+    ) -> Dataset:
+        if to_tensor(batch_size).shape.rank:
+            raise NotImplementedError("keenflow's `rebatch` takes one size, not a list of them.")
+        return self.unbatch().batch(batch_size, drop_remainder)
+
     def window(
         self,
         size: Any,

@@ -125,6 +125,7 @@ def batched(tf):
         sparse_back=lambda: D.from_tensor_slices(_sparse(tf)).batch(2).unbatch(),
         back=lambda: D.range(5).batch(2).unbatch(),
         back_known=lambda: D.range(5).batch(2, True).unbatch(),
+        again=lambda: D.range(7).batch(2).rebatch(3, True),
         back_scalars=lambda: D.range(5).unbatch(),
         padded=lambda: _growing(tf).padded_batch(3),
         padded_to=lambda: _growing(tf).padded_batch(2, 4, -1, drop_remainder=True),
