@@ -30,5 +30,5 @@ SUITES = (
     Suite("eagerpy", HERE, "test_eagerpy.py", 177),
     Suite("sonnet-functional", _SONNET, "functional/*_test.py", 30, extra=True),
     Suite("sonnet-distribute", _SONNET, "distribute/*_test.py", 23, extra=True),
-    Suite("sonnet-conformance", _SONNET, "conformance/*_test.py", 1037, extra=True),
+    Suite("sonnet-conformance", _SONNET, "conformance/*_test.py", 1115, extra=True),
 )

@@ -62,6 +62,26 @@ def images(tf):
     return [layer(pixels) for layer in chosen]
 
 
+def the_older_back_end_functions(tf):
+    older, v = tf.keras.backend, tf.Variable(1.0)
+    x = tf.reshape(tf.sin(tf.range(48.0)), [2, 4, 3, 2])
+    rows, sparse = x[..., 0], tf.sparse.from_dense(tf.eye(2))
+    tf.random.set_seed(1)
+    return [
+        older.ctc_batch_cost([[0, 1], [1, 0]], tf.nn.softmax(rows), [[4], [3]], [[2], [1]]),
+        older.conv2d(x, x[:, :2, :2], padding="same", dilation_rate=(2, 1)),
+        older.conv1d(rows, rows[:, :3], 2),
+        older.gather(x, [1]),
+        [tf.identity(f(v, 2.0)) for f in (older.update, older.update_add, older.update_sub)],
+        older.in_top_k(rows[0], [0, 1, 2, 0], 2),
+        tf.function(lambda x: older.gradients(x * x, [x]))(rows),
+        older.random_normal_variable([2], 1, 2, seed=3).numpy(),
+        older.random_uniform_variable([2], 1, 2, seed=3).numpy(),
+        shown(tf, older.concatenate([sparse, sparse])),
+        older.rnn(lambda x, state: (x + state[0], [x]), rows, [rows[:, 0]]),
+    ]
+
+
 def an_application(tf):
     model = tf.keras.applications.MobileNetV3Small(
         (32, 32, 3), 0.25, weights=None, classes=3, classifier_activation=None

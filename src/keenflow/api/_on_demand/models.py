@@ -1,7 +1,13 @@
 """Graphs, sessions and the loading of models."""
 
 EXPORTS: dict[str, str] = {
-    "api.compat.v1._changed": "compat.v1.where",
+    "api.compat.v1._changed": """
+        compat.v1.assign compat.v1.assign_add compat.v1.assign_sub compat.v1.gather
+        compat.v1.gradients compat.v1.math.in_top_k compat.v1.nn.convolution compat.v1.nn.ctc_loss
+        compat.v1.nn.in_top_k compat.v1.random_normal_initializer
+        compat.v1.random_uniform_initializer compat.v1.sparse_concat compat.v1.where
+        __internal__.tf2.enabled=is_version_2
+    """,
     "formats.messages": """
         compat.v1.AttrValue compat.v1.ConfigProto compat.v1.GPUOptions compat.v1.GraphDef
         compat.v1.NodeDef

@@ -13,17 +13,17 @@ _ROOT = "keenflow.api.compat.v1"
 # an old keyword has gone, a version 1 call either works or raises a TypeError.
 _CHANGED = frozenset(
     """
-    autograph.to_code autograph.to_graph batch_to_space constant_initializer data estimator gather
-    gradients hessians image.crop_and_resize image.draw_bounding_boxes image.extract_glimpse
+    autograph.to_code autograph.to_graph batch_to_space constant_initializer data estimator
+    hessians image.crop_and_resize image.draw_bounding_boxes image.extract_glimpse
     image.resize image.ResizeMethod image.sample_distorted_bounding_box initializers
     io.decode_csv io.decode_raw io.parse_example io.parse_single_example keras losses
-    math.confusion_matrix math.count_nonzero math.in_top_k metrics nn.conv2d nn.convolution
-    nn.crelu nn.ctc_loss nn.depthwise_conv2d nn.dilation2d nn.dropout nn.embedding_lookup
+    math.confusion_matrix math.count_nonzero metrics nn.conv2d
+    nn.crelu nn.depthwise_conv2d nn.dilation2d nn.dropout nn.embedding_lookup
     nn.embedding_lookup_sparse nn.erosion2d nn.fractional_avg_pool nn.fractional_max_pool
-    nn.in_top_k nn.max_pool_with_argmax nn.moments nn.nce_loss nn.pool
+    nn.max_pool_with_argmax nn.moments nn.nce_loss nn.pool
     nn.safe_embedding_lookup_sparse nn.sampled_softmax_loss nn.separable_conv2d nn.conv1d
     nn.softmax_cross_entropy_with_logits nn.space_to_batch nn.weighted_moments ones_initializer
-    optimizers random.poisson random_normal_initializer random_uniform_initializer space_to_batch
+    optimizers random.poisson space_to_batch
     sparse.add sparse.concat sparse.reduce_max sparse.reduce_sum sparse.split strings.length
     strings.split strings.substr summary test.compute_gradient zeros_initializer
     """.split()  # noqa: SIM905
