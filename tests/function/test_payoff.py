@@ -65,3 +65,26 @@ def test_a_call_that_fails_while_it_is_weighed_raises_the_ops_error():
     for size in range(3, 30, 2):
         with pytest.raises(tf.errors.InvalidArgumentError, match="Reshape"):
             function(tf.ones(size))
+
+
+@pytest.mark.parametrize(("size", "compiles"), [(4, False), (1 << 20, True)])
+def test_a_datasets_function_is_compiled_only_if_its_calls_have_cost_enough(size, compiles):
+    dataset = tf.data.Dataset.from_tensors(tf.ones(size)).repeat(70).map(affine)
+    with watching() as seen:
+        assert [float(x[-1]) for x in dataset] == [3] * 70
+    assert bool(seen.compiled) == compiles
+
+
+def test_a_loop_that_a_compiled_function_leaves_to_python_has_its_body_compiled():
+    def body(i, x, found):
+        return i + 1, affine(x), tf.unique(x).y
+
+    @tf.function(jit_compile=True)
+    def collect(x):
+        shapes = [tf.TensorShape(each) for each in ([], [2], [None])]
+        return tf.while_loop(lambda i, *_: i < 6, body, [0, x, x[:0]], shapes)[2] + 1
+
+    with watching() as seen:
+        collect(tf.zeros(2))
+        np.testing.assert_array_equal(collect(tf.zeros(2)), [32])
+    assert len(seen.compiled) > 1

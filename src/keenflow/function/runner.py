@@ -103,11 +103,23 @@ class Runner:
                 return None
             if len(self._bindings) >= _BINDINGS_KEPT:
                 self._bindings.clear()
+            self._hasten_subgraphs()
             binding = found[0].bind(self._interpreter, found[1], self._part)
             entry = self._bindings[key] = binding, binding.direct or _checked(binding, arrays)
         if self._has_short_way:
             self.run = entry[1]
         return entry[0]
+
+    def _hasten_subgraphs(self) -> None:
+        """This graph is compiled, so a loop that it leaves to Python will not be compiled whole."""
+        for runner in self._inner_runners:
+            runner._calls_waited = None
+
+    @functools.cached_property
+    def _inner_runners(self) -> list["Runner"]:
+        attrs = [x for node in self.graph.nodes if node.op.expand for x in node.attrs.values()]
+        flat = [x for attr in attrs for x in (attr if type(attr) is tuple else (attr,))]
+        return [x.program.runner for x in flat if hasattr(x, "program")]
 
     def _size_lists(self, contents: Sequence[Array]) -> dict[int, Array]:
         return {n: contents[n] for n, x in self._sizes if patterns.lists_sizes(x, contents[n])}
