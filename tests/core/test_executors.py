@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import traceback
@@ -395,3 +396,16 @@ def test_a_variable_that_was_being_written_at_a_fork_fails_in_the_child_until_as
     with written._storage.lock:
         in_a_child(check)
     assert values(written) == 2
+
+
+def test_the_queue_is_finished_at_exit_up_to_an_op_that_waits_for_another(tmp_path):
+    program = """if True:
+        import os, sys, time, keenflow as tf
+        with tf.runtime.Context(asynchronous=True) as context:
+            context.executor.submit(lambda: (time.sleep(0.5), os.mkdir(sys.argv[1])))
+            tf.raw_ops.CollectiveReduceV2(
+                input=1.0, group_size=2, group_key=1, instance_key=1, ordering_token=[],
+                merge_op="Add", final_op="Id")
+    """
+    subprocess.run([sys.executable, "-c", program, tmp_path / "done"], check=True, timeout=60)
+    assert (tmp_path / "done").is_dir()

@@ -1,7 +1,9 @@
 """Executors run ops at once, or in order on a thread of their own."""
 
+import atexit
 import os
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,6 +12,7 @@ from typing import Any
 from keenflow.core import errors
 
 _IDLE_SECONDS = 1.0
+_EXIT_SECONDS = 10.0
 _asynchronous: "weakref.WeakSet[Executor]" = weakref.WeakSet()
 
 
@@ -105,6 +108,11 @@ class Executor:
         with self._changed:
             self._drain()
 
+    def _come_to_rest(self, timeout: float) -> None:
+        with self._changed:
+            if self._queues():
+                self._changed.wait_for(lambda: not self._queue or self._queue[0].may_block, timeout)
+
     def _may_block(self) -> bool:
         """Whether an op in the queue may wait for one on another device or thread."""
         with self._changed:
@@ -154,6 +162,14 @@ class Executor:
         self._error = error
         while self._queue:
             self._queue.popleft().finish(error)
+
+
+@atexit.register
+def rest_before_exit() -> None:
+    """OpenBLAS can hang when it is unloaded while another thread is inside a product."""
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for executor in list(_asynchronous):
+        executor._come_to_rest(deadline - time.monotonic())
 
 
 def _after_fork() -> None:

@@ -119,6 +119,17 @@ static void after_fork(void (*notify)(void)) {
 static void in_parent(void) { after_fork(PyOS_AfterFork_Parent); }
 static void in_child(void) { after_fork(PyOS_AfterFork_Child); }
 
+/* The interpreter is never finalized, so it does not make this call itself. */
+static void rest_before_exit(void) {
+  PyGILState_STATE gil;
+  if (!kf_enter(&gil, NULL)) return;
+  PyObject* module = PyImport_ImportModule("keenflow.core.executors");
+  Py_XDECREF(module ? PyObject_CallMethod(module, "rest_before_exit", NULL) : NULL);
+  Py_XDECREF(module);
+  PyErr_Clear();
+  PyGILState_Release(gil);
+}
+
 static void start(void) {
   /* Before Python's own key, so that Python still knows a thread when it is forgotten. */
   pthread_key_create(&thread_key, forget_thread);
@@ -128,6 +139,7 @@ static void start(void) {
   PyGILState_STATE gil = PyGILState_Ensure();
   import_keenflow();
   PyGILState_Release(gil);
+  if (is_ours && resolve) atexit(rest_before_exit);
 }
 
 /* A thread keeps one state for its life, since its tapes, policy and executor are in there. */
