@@ -16,6 +16,7 @@ DIFFERENT = {
     "errors.OpError": "its subclasses share the constructor, which takes the code among *args",
     "distribute.ReplicaContext": "only a strategy makes one",
     "distribute.StrategyExtended": "as above",
+    "experimental.RowPartition": "TensorFlow's constructor is private too",
     "config.experimental_connect_to_cluster": "the cluster is Dask's",
 }
 

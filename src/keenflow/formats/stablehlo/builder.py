@@ -169,6 +169,9 @@ class HloBuilder:
             )
         return self.convert(x, dtype)
 
+    def bitcast(self, x: Instruction, dtype: DType) -> Instruction:
+        return self._elementwise("bitcast", "bitcast_convert {0} : {signature}", dtype, x)
+
     def convert(self, x: Any, dtype: DType) -> Instruction:
         return self._elementwise("cast", "convert {0} : {signature}", dtype, x)
 
