@@ -45,14 +45,14 @@ def run_kernel(
     """Runs an op's NumPy kernel, and turns a failure into TensorFlow's error."""
     try:
         results = QUIET.copy().run(op.kernel, *arrays, **attrs)
+        if op.single_output:
+            return [np.asarray(results, output_dtypes[0]._numpy)]
+        return [
+            np.asarray(result, dtype._numpy)
+            for result, dtype in zip(results or (), output_dtypes, strict=True)
+        ]
     except Exception as failure:
         raise diagnose(op, arrays, attrs, input_dtypes, failure) from None
-    if op.single_output:
-        return [np.asarray(results, output_dtypes[0]._numpy)]
-    return [
-        np.asarray(result, dtype._numpy)
-        for result, dtype in zip(results or (), output_dtypes, strict=True)
-    ]
 
 
 def diagnose(

@@ -7,6 +7,8 @@ from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 
+_MOST_MEMBERS = 1 << 24
+
 
 class Arg(NamedTuple):
     """One input or output, or a list of them whose length is the attribute `length`."""
@@ -87,5 +89,8 @@ def member_dtypes(arg: Arg, attrs: Mapping[str, Any]) -> tuple[DType, ...]:
     given: Any = attrs[arg.type] if isinstance(arg.type, str) else arg.type
     if arg.is_mixed:
         return tuple(given)
-    members: tuple[DType, ...] = (given,) * (attrs[arg.length] if arg.length else 1)
+    count = attrs[arg.length] if arg.length else 1
+    if not 0 <= count <= _MOST_MEMBERS:
+        raise invalid(f"{arg.length} must be from 0 to {_MOST_MEMBERS}, but is {count}")
+    members: tuple[DType, ...] = (given,) * count
     return members

@@ -124,7 +124,7 @@ def unstack(value: Any, num: Any = None, axis: Any = 0, name: str = "unstack") -
 
 
 def _equal_lengths(size: Size, count: int) -> list[Size]:
-    if size is not None and size % count != 0:
+    if count < 1 or (size is not None and size % count != 0):
         raise invalid(f"An axis of size {size} cannot be split evenly into {count} pieces")
     return [None if size is None else size // count] * count
 
