@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from keenflow.core.contexts import default_context
+from keenflow.devices.gpu import discovery
 from keenflow.function import stages
 
 
@@ -11,6 +13,12 @@ def _stablehlo(*arguments: Any) -> str:
     return write_function(*arguments)
 
 
+def _cuda(*arguments: Any) -> str:
+    from keenflow.devices.gpu.functions import cuda_source
+
+    return cuda_source(*arguments)
+
+
 def _graph(concrete: Any) -> Any:
     from keenflow.saving.graphs.views import FunctionGraph
 
@@ -18,4 +26,8 @@ def _graph(concrete: Any) -> Any:
 
 
 stages.EXPORTS["stablehlo"] = _stablehlo
+stages.BACK_ENDS["cuda"] = _cuda
 stages.VIEWS["graph"] = _graph
+
+if discovery.may_have_cards():
+    default_context()._devices.expect(lambda: discovery.devices_of(discovery.cards()))

@@ -31,7 +31,6 @@ class LogicalDeviceConfiguration(NamedTuple):
 
 
 _CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
-_CONFIGURED = "logical CPUs"
 
 
 class _DeviceScope:
@@ -60,7 +59,21 @@ def device(device_name: Any) -> AbstractContextManager[None]:
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    return [_CPU] if device_type in (None, "CPU") else []
+    found = [_CPU] if device_type in (None, "CPU") else []
+    return found + list(_cards()) if device_type in (None, "GPU") else found
+
+
+def _cards() -> dict[PhysicalDevice, Any]:
+    from keenflow.devices.gpu import discovery
+
+    return {PhysicalDevice(f"/physical_device:GPU:{x.number}", "GPU"): x for x in discovery.cards()}
+
+
+def card_of(device: PhysicalDevice) -> Any:
+    """None for the CPU."""
+    if device != _CPU and device not in list(_cards()):
+        raise ValueError(f"Unrecognized device: {device!r}")
+    return None if device == _CPU else _cards()[device]
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
@@ -79,8 +92,14 @@ def _short(spec: DeviceSpec) -> DeviceSpec:
 def set_logical_device_configuration(
     device: PhysicalDevice, logical_devices: Sequence[LogicalDeviceConfiguration]
 ) -> None:
-    """Splits the CPU into logical ones. Their number may grow at any time, but never shrink."""
-    _check_known(device)
+    """Splits the CPU into logical ones, or limits a GPU's memory to so many megabytes.
+
+    The number of CPUs may grow at any time, but never shrink.
+    """
+    if (card := card_of(device)) is not None:
+        _limit_memory(card, logical_devices)
+        current_context()._resources[device] = list(logical_devices)
+        return
     for configuration in logical_devices:
         for setting, value in configuration._asdict().items():
             if value is not None:
@@ -90,20 +109,25 @@ def set_logical_device_configuration(
         context._devices.set_cpu_count(len(logical_devices))
     except errors.FailedPreconditionError as error:
         raise RuntimeError(error.message) from None
-    context._resources[_CONFIGURED] = list(logical_devices)
+    context._resources[device] = list(logical_devices)
+
+
+def _limit_memory(card: Any, logical_devices: Sequence[LogicalDeviceConfiguration]) -> None:
+    if len(logical_devices) != 1 or logical_devices[0][1:] != (None, None):
+        raise NotImplementedError("A GPU is one logical device, with no priority or ordinal.")
+    megabytes = logical_devices[0].memory_limit
+    if megabytes is None or megabytes <= 0:
+        raise ValueError(f"A GPU's `memory_limit` must be above 0, not {megabytes}.")
+    with card:
+        card.limit_memory(int(megabytes * 2**20))
 
 
 def get_logical_device_configuration(
     device: PhysicalDevice,
 ) -> list[LogicalDeviceConfiguration] | None:
-    _check_known(device)
-    configured = current_context()._resources.get(_CONFIGURED)
+    card_of(device)
+    configured = current_context()._resources.get(device)
     return None if configured is None else list(configured)
-
-
-def _check_known(device: PhysicalDevice) -> None:
-    if device not in list_physical_devices():
-        raise ValueError(f"Unrecognized device: {device!r}")
 
 
 def get_soft_device_placement() -> bool:

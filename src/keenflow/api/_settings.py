@@ -4,31 +4,29 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from keenflow.api._configuration import PhysicalDevice, _check_known, list_physical_devices
-from keenflow.core import nest, threads
+from keenflow.core import nest, precision, threads
 from keenflow.core.contexts import current_context
 from keenflow.function.polymorphic import function
 
-# None of these can change a result: every op is deterministic, and there is no TensorFloat-32, no
-# Grappler and no XLA. They are kept for the program to read back.
-_kept: dict[str, Any] = {"deterministic": False, "tf32": True, "jit": "", "inter_op": 0}
+# These cannot change a result, since there is no Grappler and no XLA. Programs read them back.
+_kept: dict[str, Any] = {"jit": "", "inter_op": 0}
 _optimizer_options: dict[str, Any] = {}
 
 
 def enable_op_determinism() -> None:
-    _kept["deterministic"] = True
+    precision.settings = precision.settings._replace(deterministic=True)
 
 
 def is_deterministic() -> bool:
-    return bool(_kept["deterministic"])
+    return precision.settings.deterministic
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:
-    _kept["tf32"] = bool(enabled)
+    precision.settings = precision.settings._replace(tf32=bool(enabled))
 
 
 def tensor_float_32_execution_enabled() -> bool:
-    return bool(_kept["tf32"])
+    return precision.settings.tf32
 
 
 def set_jit(enabled: bool | str) -> None:
@@ -58,55 +56,9 @@ def get_inter_op_parallelism_threads() -> int:
     return int(_kept["inter_op"])
 
 
-def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    return list_physical_devices(device_type)
-
-
-def set_visible_devices(
-    devices: PhysicalDevice | Sequence[PhysicalDevice], device_type: str | None = None
-) -> None:
-    """The CPU is always visible, since it is the only physical device."""
-    chosen = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
-    for device in chosen:
-        _check_known(device)
-    if not chosen and device_type in (None, "CPU"):
-        raise ValueError("The CPU cannot be hidden. To hide the GPUs, pass device_type='GPU'.")
-
-
-def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
-    _check_known(device)
-    return {}
-
-
-def get_memory_growth(device: PhysicalDevice) -> None:
-    _check_known(device)
-
-
-def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
-    _check_known(device)
-    raise ValueError("Memory growth is a setting of GPUs, not of the CPU.")
-
-
 def sync_devices() -> None:
     """Waits for the ops that are queued."""
     current_context().async_wait()
-
-
-def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
-    return bool(list_physical_devices("GPU"))
-
-
-def gpu_device_name() -> str:
-    return "/device:GPU:0" if is_gpu_available() else ""
-
-
-def lacks_back_end() -> bool:
-    """keenflow is built with none of CUDA, ROCm and XLA."""
-    return False
-
-
-def get_build_info() -> dict[str, Any]:
-    return dict.fromkeys(("is_cuda_build", "is_rocm_build", "is_tensorrt_build"), False)
 
 
 def xla_compile(computation: Callable[..., Any], inputs: Sequence[Any] | None = None) -> Any:

@@ -16,7 +16,7 @@ from keenflow.core.device_tensors import outside_scopes
 from keenflow.core.devices import Device, checked_spec
 from keenflow.core.executors import Executor
 from keenflow.core.library import Definition, Library
-from keenflow.core.state import changed, local
+from keenflow.core.state import changed, local, prefer_other_devices
 from keenflow.core.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -289,6 +289,7 @@ def _as_policy(policy: PlacementPolicy | int) -> PlacementPolicy:
 
 
 _default = Context(soft_placement=True)
+_default._devices.on_preference = prefer_other_devices
 
 
 def default_context() -> Context:

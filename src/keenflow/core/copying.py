@@ -22,6 +22,7 @@ def _unchanged(name: str) -> Op:
         types={"T": dtypes.ANY},
         kernel=lambda x: x,
         shape=lambda x: x.shape,
+        lower=lambda m, x: x,
         gradient=lambda forward, upstream, needs: [upstream],
         listed=False,
     )
@@ -61,7 +62,7 @@ def place_constant(tensor: Tensor) -> Tensor:
     state = local.state
     if state.context is not None:
         return tensor
-    if state.on_host and (state.eager is None or not any(state.device)):
+    if state.means_host() and (state.eager is None or not any(state.device)):
         tensor._literal = False  # type: ignore[attr-defined]
         return tensor
     return dispatch.execute(_EAGER_CONST, (tensor,), {})[0]

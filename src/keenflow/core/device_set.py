@@ -1,6 +1,7 @@
 """The devices of one context, and which of them a name means."""
 
 import threading
+from collections.abc import Callable, Sequence
 
 from keenflow.core import errors
 from keenflow.core.custom_devices import CustomDevice
@@ -11,9 +12,14 @@ MAX_CPUS = 4096
 
 
 class DeviceSet:
-    """CPU:0 comes first, and a partial name means the first device that it matches."""
+    """CPU:0 comes first, and a partial name means the first device that it matches.
+
+    Preferred devices are matched before the others. `on_preference` hears whether there is one.
+    """
 
     def __init__(self) -> None:
+        self.on_preference: Callable[[bool], None] = lambda is_so: None
+        self._discover: Callable[[], Sequence[Device]] | None = None
         self.host = CpuDevice(HOST.to_string())
         # Replaced whole on each change, so that readers need no lock.
         self._devices: dict[DeviceSpec, Device | CustomDevice] = {HOST: self.host}
@@ -22,7 +28,21 @@ class DeviceSet:
         self._lock = threading.RLock()
         self.is_closed = False
 
+    def expect(self, discover: Callable[[], Sequence[Device]]) -> None:
+        """`discover` gives preferred devices. It is called only when they first matter."""
+        with self._lock:
+            self._discover = discover
+            self._replace(self._devices)
+
+    def _settle(self) -> None:
+        with self._lock:
+            if self._discover is not None:
+                found = {device.spec: device for device in self._discover()}
+                self._discover = None
+                self._replace(self._devices | found)
+
     def physical(self) -> list[Device]:
+        self._settle()
         return [device for device in self._devices.values() if isinstance(device, Device)]
 
     def add(self, device: Device | CustomDevice, name: str) -> None:
@@ -66,10 +86,11 @@ class DeviceSet:
         try:
             return found[spec]
         except KeyError:
+            if self._discover is not None and spec.device_type != "CPU":
+                self._settle()
             devices = self._devices
-            found[spec] = devices.get(spec) or next(
-                (device for name, device in devices.items() if spec.matches(name)), None
-            )
+            matching = (device for name, device in devices.items() if spec.matches(name))
+            found[spec] = devices.get(spec) or max(matching, key=_is_preferred, default=None)
         return found[spec]
 
     def find_named(self, name: str) -> Device | CustomDevice | None:
@@ -96,3 +117,8 @@ class DeviceSet:
         self._devices = devices
         self._found = {}
         self._named = {}
+        self.on_preference(bool(self._discover) or any(map(_is_preferred, devices.values())))
+
+
+def _is_preferred(device: Device | CustomDevice) -> bool:
+    return isinstance(device, Device) and device.is_preferred

@@ -77,6 +77,12 @@ class Device(abc.ABC):
 
     # True if its buffers are NumPy arrays in this process.
     is_host = False
+    # True if ops that ask for no type of device go to it, rather than to the CPU.
+    is_preferred = False
+    # It takes an op, its input tensors and its attributes, and gives the outputs or None.
+    _shortcut: Callable[..., Any] | None = None
+    # DLPack's name for its memory. One that has this also has `_lend` and `_borrow`.
+    _dlpack_device: tuple[int, int] | None = None
 
     def __init__(self, name: str, memory_bytes: int = 0) -> None:
         self.spec = full_spec(name)

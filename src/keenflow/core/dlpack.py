@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, errors, lending, loans
+from keenflow.core.contexts import current_context
 from keenflow.core.dtypes import DType
 from keenflow.core.tensor import Array, EagerTensor, wrap
 
-_CPU = (1, 0)
+_CPU, CUDA = (1, 0), 2
 # Ordinary memory, and memory that CUDA or ROCm has pinned.
 _HOST_DEVICE_TYPES = (1, 3, 11)
 _VERSION = (1, 0)
@@ -97,7 +98,16 @@ def _row_major(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def _card_of(tensor: Any) -> Any:
+    """The tensor's device, if that has memory which DLPack can name."""
+    device = getattr(tensor, "_device", None)
+    return device if getattr(device, "_dlpack_device", None) else None
+
+
 def device_of(tensor: Any) -> tuple[int, int]:
+    if card := _card_of(tensor):
+        found: tuple[int, int] = card._dlpack_device
+        return found
     lending.check_on_host(tensor)
     return _CPU
 
@@ -109,6 +119,12 @@ def export(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
+    if card := _card_of(tensor):
+        if dl_device is None or tuple(dl_device) == card._dlpack_device:
+            return card._lend(tensor, copy, stream=stream, max_version=max_version)
+        if copy is False:
+            raise lending.refusal(f"A tensor on {tensor.device} goes elsewhere only as a copy")
+        tensor, stream, copy = wrap(tensor._value, tensor._dtype), None, True
     if stream is not None:
         raise RuntimeError(f"A tensor in host memory has no streams, but got stream={stream!r}")
     if dl_device is not None and tuple(dl_device) != _CPU:
@@ -143,7 +159,9 @@ def to_dlpack(tf_tensor: Any) -> Any:
 def from_dlpack(dlcapsule: Any) -> EagerTensor:
     """A tensor on the memory of a capsule, or of an object that has `__dlpack__`."""
     if hasattr(dlcapsule, "__dlpack__"):
-        dlcapsule = dlcapsule.__dlpack__(max_version=_VERSION)
+        # PyTorch waits for its own stream only if it is told ours, the legacy default one.
+        stream = {"stream": 1} if dlcapsule.__dlpack_device__()[0] == CUDA else {}
+        dlcapsule = dlcapsule.__dlpack__(max_version=_VERSION, **stream)
     if type(dlcapsule).__name__ != "PyCapsule":
         raise TypeError(
             "from_dlpack takes a DLPack capsule or an object with __dlpack__, not a "
@@ -154,6 +172,10 @@ def from_dlpack(dlcapsule: Any) -> EagerTensor:
         read_only = managed is not None and bool(managed.flags & _READ_ONLY)
         dtype = _dtype_of(struct)
         _check_layout(struct)
+        if struct.device_type not in _HOST_DEVICE_TYPES:
+            shape = tuple(struct.shape[: struct.ndim]) if struct.ndim else ()
+            borrowed: EagerTensor = _owner(struct)._borrow(dlcapsule, shape, dtype)
+            return borrowed
         array = _consume(dlcapsule, struct, dtype)
     return wrap(loans.borrow(array.view(dtype._numpy), read_only), dtype)
 
@@ -168,9 +190,17 @@ def _dtype_of(struct: _Tensor) -> DType:
     return dtype
 
 
+def _owner(struct: _Tensor) -> Any:
+    for device in current_context().devices():
+        if device._dlpack_device == (struct.device_type, struct.device_id):
+            return device
+    raise errors.invalid(
+        f"DLPack's device type {struct.device_type} is not host memory, and its number "
+        f"{struct.device_id} is that of no visible GPU"
+    )
+
+
 def _check_layout(struct: _Tensor) -> None:
-    if struct.device_type not in _HOST_DEVICE_TYPES:
-        raise errors.invalid(f"DLPack's device type {struct.device_type} is not host memory")
     if not 0 <= struct.ndim <= _MAX_RANK:
         raise errors.invalid(f"A tensor's rank is from 0 to {_MAX_RANK}, not {struct.ndim}")
     shape = tuple(struct.shape[: struct.ndim]) if struct.ndim else ()

@@ -42,7 +42,7 @@ def call_function(
         if run is not None:
             homes = [_resolve(kernel, request) for request in body.output_requests]
             return launch(kernel, run, inputs, homes, executor)  # type: ignore[arg-type]
-    with kernel.context.executor_scope(executor), _in_call(kernel):
+    with kernel.context.executor_scope(executor), in_call(kernel):
         if Effect.WAIT in body.placed_effects:
             executor.wait()
             outputs = _replay_side_by_side(kernel, body, inputs)
@@ -68,7 +68,7 @@ def _resolve(kernel: Kernel, request: DeviceSpec) -> Device | CustomDevice:
     )
 
 
-def _in_call(kernel: Kernel) -> ExitStack:
+def in_call(kernel: Kernel) -> ExitStack:
     """The modes of a function's ops. Inputs move between its devices under any policy."""
     context = kernel.context
     stack = ExitStack()

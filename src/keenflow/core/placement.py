@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from keenflow.core import dtypes, errors, function_placement
 from keenflow.core.cancellation import CancellationManager
 from keenflow.core.contexts import Context, default_context
-from keenflow.core.cpu_path import is_simple, run_simple
+from keenflow.core.cpu_path import is_direct, is_simple, run_simple
 from keenflow.core.custom_devices import CustomDevice
 from keenflow.core.device_spec import ANYWHERE, DeviceSpec
 from keenflow.core.device_tensors import CustomTensor, DeviceTensor, outside_scopes
@@ -157,6 +157,11 @@ def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Seq
     device: Any = context._devices.find(state.device)
     if type(device) is CpuDevice and state.cancellation is None and is_simple(context, op):
         outputs = run_simple(device, op, inputs, attrs)
+        if outputs is not None:
+            return outputs
+    shortcut = getattr(device, "_shortcut", None)
+    if shortcut is not None and state.cancellation is None and is_direct(context):
+        outputs = shortcut(op, inputs, attrs)
         if outputs is not None:
             return outputs
     call = OpCall(context, state.device, op, inputs, attrs, state.cancellation)

@@ -59,16 +59,25 @@ class Storage:
         self.rank = next(_ranks)
         _live.add(weakref.ref(self, _live.discard))
 
+    def peek(self) -> Any:
+        """The array or None, for its shape and dtype only: it may be on another device."""
+        return self.value
+
     def current(self) -> Array:
         """The array, without a claim on it: only its shape is safe to use outside the lock."""
-        if self.value is None:
+        value = self.value
+        if value is None:
             raise errors.FailedPreconditionError(
                 None,
                 None,
                 "The variable has no value: it was never assigned, was destroyed, or was being "
                 "written when this process was forked",
             )
-        return self.value
+        return value
+
+    def current_shape(self) -> tuple[int, ...]:
+        held = self.peek()
+        return (self.current() if held is None else held).shape
 
     def read(self) -> Array:
         with self.lock:

@@ -126,9 +126,13 @@ class ThreadState:
         _states.add(weakref.ref(self, _states.discard))
         self.refresh()
 
+    def means_host(self) -> bool:
+        """`on_host`, unless no type of device is asked for and the context prefers another."""
+        return self.on_host and not (_preferred and self.device.device_type is self.eager is None)
+
     def refresh(self) -> None:
         self.plain = (
-            self.on_host
+            (self.means_host() if _preferred else self.on_host)
             and self.context is self.eager is self.cancellation is None
             and not self.is_async
         )
@@ -144,6 +148,7 @@ class _Local(threading.local):
 
 _states: "set[weakref.ref[ThreadState]]" = set()
 observers: list[Observer] = []
+_preferred = False
 local = _Local()
 
 
@@ -177,6 +182,14 @@ def add_observer(observer: Observer) -> None:
 
 def remove_observer(observer: Observer) -> None:
     observers.remove(observer)
+    for state in _live_states():
+        state.refresh()
+
+
+def prefer_other_devices(is_so: bool) -> None:
+    """Whether the default context has, or may yet find, a device that it prefers to the CPU."""
+    global _preferred
+    _preferred = is_so
     for state in _live_states():
         state.refresh()
 

@@ -210,7 +210,7 @@ def _resolve(devices: Sequence[Any]) -> list[str]:
 
 
 class MirroredStrategy(Strategy):
-    """One replica on each device. By default those are the logical CPUs of this process."""
+    """One replica on each device. By default those are this process's GPUs, or else its CPUs."""
 
     def __init__(
         self, devices: Sequence[Any] | None = None, cross_device_ops: CrossDeviceOps | None = None
@@ -219,7 +219,9 @@ class MirroredStrategy(Strategy):
             raise ValueError(f"`devices` must be a list of devices, not the one name {devices!r}.")
         if not isinstance(cross_device_ops, CrossDeviceOps | None):
             raise TypeError(f"Expected a CrossDeviceOps, but got {cross_device_ops!r}.")
-        names = _resolve(devices or [x for x in current_context().devices() if x.is_host])
+        own = current_context().devices()
+        gpus, cpus = [x for x in own if x.is_preferred], [x for x in own if x.is_host]
+        names = _resolve(devices or gpus or cpus)
         super().__init__(StrategyExtended(self, names, cross_device_ops or ReductionToOneDevice()))
 
 

@@ -37,32 +37,35 @@ class GraphBody:
         self.placed_effects = _effects(graph.devices)
 
     @functools.cached_property
-    def _program(self) -> Program:
+    def program(self) -> Program:
         return Program(self.graph, [tensor._value for tensor in self.literals], self.compiler)
 
     def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return replay(self.graph, [*inputs, *self.literals])
 
-    def run(self, *arrays: Array) -> Sequence[Array]:
-        """The graph may have been simplified for its shapes, so those are checked first."""
+    def check_shapes(self, arrays: Sequence[Any]) -> None:
+        """The graph may have been simplified for its shapes."""
         for position, (value, array) in enumerate(zip(self.parameters, arrays, strict=True)):
             wanted, given = value.shape, array.shape
             if value.dtype is dtypes.resource:
                 resource = array.item()
-                has_value = type(resource) is Storage and resource.value is not None
-                wanted, given = value.held, (resource.value if has_value else resource).shape
+                held = resource.peek() if isinstance(resource, Storage) else None
+                wanted, given = value.held, (resource if held is None else held).shape
             if wanted != given and not shapes.compatible(wanted, given):
                 raise errors.invalid(
                     f"Input #{position} has the shape {shapes.show(given)}, but the function "
                     f"takes {shapes.show(wanted)}"
                 )
+
+    def run(self, *arrays: Array) -> Sequence[Array]:
+        self.check_shapes(arrays)
         if not self.may_wait:
-            program = self._program
+            program = self.program
             return program.call_on_any_handles(arrays) if self._takes_handles else program(arrays)
         from keenflow.ops.collectives import excusing  # Not needed at start-up.
 
         with excusing(self.graph.nodes):
-            return self._program.call_on_any_handles(arrays)
+            return self.program.call_on_any_handles(arrays)
 
     def output_shapes(self, *operands: Operand) -> list[Shape]:
         return [value.shape for value in self.graph.outputs]

@@ -218,6 +218,8 @@ class ConcreteFunction:
                 _example_array(x) if isinstance(x, TensorSpec) else arrays_of([x])[0]
                 for x in arguments
             ]
+            if stage in stages.BACK_ENDS:
+                return stages.BACK_ENDS[stage](self._function, arrays)
             return self._function.program.compiler_ir(arrays, stage)
 
         return at_stage

@@ -163,7 +163,7 @@ class Function:
     def experimental_get_compiler_ir(self, /, *args: Any, **kwargs: Any) -> Callable[..., str]:
         """A function from a `stage` to the code for these arguments.
 
-        The stages are "graph", "llvm", "asm" and "stablehlo".
+        The stages are "graph", "llvm", "asm", "cuda" and "stablehlo".
         """
         if self.input_signature is not None and not args and not kwargs:
             args = tuple(self.input_signature)

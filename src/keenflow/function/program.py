@@ -41,20 +41,20 @@ class Program:
         self._aliased: dict[tuple[tuple[int, int], ...], Runner] = {}
 
     def __call__(self, parameters: Sequence[Array]) -> Sequence[Array]:
-        runner, arrays = self._bind(parameters)
+        runner, arrays = self.bind(parameters)
         results = runner.run(*arrays)
         return runner(arrays) if results is None else results
 
     def call_on_any_handles(self, parameters: Sequence[Array]) -> Sequence[Array]:
         """For a caller that may pass variables of other dtypes than it did before."""
-        runner, arrays = self._bind(parameters)
+        runner, arrays = self.bind(parameters)
         return runner(arrays)
 
     def compiler_ir(self, parameters: Sequence[Array], stage: str) -> str:
-        runner, arrays = self._bind(parameters)
+        runner, arrays = self.bind(parameters)
         return runner.compiler_ir(arrays, stage)
 
-    def _bind(self, parameters: Sequence[Array]) -> tuple[Runner, list[Array]]:
+    def bind(self, parameters: Sequence[Array]) -> tuple[Runner, list[Array]]:
         """A runner and its inputs. It never gets two handles to one variable."""
         arrays = [*parameters, *self.captured]
         if not self._may_alias:

@@ -38,6 +38,10 @@ def _hashable(field: Any) -> Any:
 class TermBuilder:
     """`store` finds a slot for a constant array. Subclasses add variables and checks."""
 
+    native_dtypes = NATIVE_DTYPES
+    # Whether an op that is not lowered runs on the same memory, and so at little cost.
+    is_for_host = True
+
     def __init__(self, store: Callable[[Array, DType], int], threads: int) -> None:
         self._store = store
         self.threads = threads
@@ -48,7 +52,9 @@ class TermBuilder:
     def make(
         self, kind: type[T], dtype: DType, shape: Sequence[Size], *args: Term, **fields: Any
     ) -> T:
-        if kind is not Input and not NATIVE_DTYPES.issuperset((dtype, *(a.dtype for a in args))):
+        if kind is not Input and not self.native_dtypes.issuperset(
+            (dtype, *(a.dtype for a in args))
+        ):
             raise NotLowered
         identity = (kind, dtype.name, keys(shape), args, _hashable(tuple(fields.values())))
         term: T | None = self._made.get(identity)
@@ -65,7 +71,8 @@ class TermBuilder:
 
     def constant(self, array: Array, dtype: DType) -> Term:
         term: Term
-        if dtype in NATIVE_DTYPES and array.tobytes() == array.ravel()[:1].tobytes() * array.size:
+        is_native = dtype in self.native_dtypes
+        if is_native and array.tobytes() == array.ravel()[:1].tobytes() * array.size:
             term = self.splat(array.flat[0] if array.size else 0, dtype, array.shape)
         else:
             term = self.stored(array, dtype)
@@ -92,7 +99,11 @@ class TermBuilder:
             return self.splat(values, dtype)
         if isinstance(values, list | tuple) and any(isinstance(v, Extent) for v in values):
             return self.concat([self.splat(value, dtype, (1,)) for value in values], 0)
-        return self.constant(np.array(values, dtype._numpy), dtype)
+        try:
+            return self.constant(np.array(values, dtype._numpy), dtype)
+        except OverflowError:
+            # The kernel says which size does not fit.
+            raise NotLowered from None
 
     def iota(self, shape: Sequence[Size], axis: int, dtype: DType) -> Term:
         counting = dtype if dtype in dtypes.INDICES else dtypes.int64
@@ -168,6 +179,9 @@ class TermBuilder:
     ) -> Term:
         return contraction.reduce(self, combiner, x, axes, keep_dims)
 
+    def pieces(self, x: Term, axes: Sequence[int]) -> int:
+        return contraction.pieces_for_threads(x, axes)
+
     def matmul(self, a: Term, b: Term) -> Term:
         return contraction.matmul(self, a, b)
 
@@ -229,12 +243,18 @@ class TermBuilder:
         return self.view(base, sizes, strides, offset + start)
 
     def embed(
-        self, x: Term, shape: Sequence[Size], starts: Sequence[Size], steps: Sequence[int]
+        self,
+        x: Term,
+        shape: Sequence[Size],
+        starts: Sequence[Size],
+        steps: Sequence[int],
+        fill: Any = 0,
     ) -> Term:
-        if x.dtype not in NATIVE_DTYPES:
+        if x.dtype not in self.native_dtypes:
             raise NotLowered
         places = ((row_major(shape), 0), _narrowed(row_major(shape), starts, steps))
-        return self.make(Assemble, x.dtype, shape, self.splat(0, x.dtype, shape), x, places=places)
+        frame = self.splat(fill, x.dtype, shape)
+        return self.make(Assemble, x.dtype, shape, frame, x, places=places)
 
     def concat(self, parts: Sequence[Term], axis: int) -> Term:
         shape = list(parts[0].shape)

@@ -11,7 +11,7 @@ _MOST_BYTES = 256 << 20
 _SUFFIX = ".kfo"
 
 
-def _folder() -> Path:
+def private_folder() -> Path:
     """The cache's folder. Its files get executed, so nobody else may be able to write there."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("KEENFLOW_CACHE_DIR") or Path(base, "keenflow"))
@@ -32,7 +32,7 @@ def _checksum(key: str, code: bytes) -> bytes:
 
 def load(key: str) -> bytes | None:
     try:
-        entry = (_folder() / (key + _SUFFIX)).read_bytes()
+        entry = (private_folder() / (key + _SUFFIX)).read_bytes()
     except OSError:
         return None
     checksum, code = entry[:32], entry[32:]
@@ -41,7 +41,7 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError):
-        folder = _folder()
+        folder = private_folder()
         _trim(folder)
         descriptor, name = tempfile.mkstemp(".part" + _SUFFIX, dir=folder)
         with open(descriptor, "wb") as file:

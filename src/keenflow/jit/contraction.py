@@ -47,8 +47,8 @@ def reduce(
         result = x
     elif any(same(size, 0) for size in x.shape):
         result = m.splat(identity_of(combiner, x.dtype), x.dtype, kept)
-    elif _worth_splitting(x, axes):
-        parts = m.make(Reduce, x.dtype, [_PIECES, *kept], x, **fields, pieces=_PIECES)
+    elif (pieces := m.pieces(x, axes)) > 1:
+        parts = m.make(Reduce, x.dtype, [pieces, *kept], x, **fields, pieces=pieces)
         result = m.make(Reduce, x.dtype, kept, parts, combiner=combiner, axes=(0,), pieces=1)
     else:
         result = m.make(Reduce, x.dtype, kept, x, **fields, pieces=1)
@@ -56,11 +56,11 @@ def reduce(
     return m.reshape(result, with_ones if keep_dims else kept)
 
 
-def _worth_splitting(x: Term, axes: Sequence[int]) -> bool:
-    """Whether many rows are combined, which the threads may have written."""
+def pieces_for_threads(x: Term, axes: Sequence[int]) -> int:
+    """Several if many rows are combined, which the threads may have written."""
     kept = [axis for axis, size in enumerate(x.shape) if axis not in axes and not same(size, 1)]
     rows = hint(math.prod(x.shape[: min(kept, default=None)]))
-    return hint(x.size) >= _SPLIT_REDUCTIONS_FROM and rows >= 8 * _PIECES
+    return _PIECES if hint(x.size) >= _SPLIT_REDUCTIONS_FROM and rows >= 8 * _PIECES else 1
 
 
 def matmul(m: "TermBuilder", a: Term, b: Term) -> Term:

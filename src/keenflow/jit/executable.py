@@ -3,7 +3,7 @@
 import functools
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -12,9 +12,10 @@ import numpy as np
 from keenflow.core import debug, errors, spans
 from keenflow.core.spans import listeners
 from keenflow.core.tensor import Array
-from keenflow.graph.interpreter import Interpreter, last_uses
+from keenflow.graph.interpreter import Interpreter
 from keenflow.graph.ir import Graph
 from keenflow.jit import extents, preparation
+from keenflow.jit import slots as slotting
 from keenflow.jit.cpu import entry, llvm, runtime
 from keenflow.jit.flow.room import Attempts
 from keenflow.jit.loops import Plan, nested
@@ -54,8 +55,8 @@ class Executable:
         stages = self._staged.stages
         slots = graph.slots()
         self._outputs = [slots[value] for value in graph.outputs]
-        self._counters = _counters(graph, self._staged.preset)
-        self._frees = _frees(graph, stages, self._outputs)
+        self._counters = slotting.counters(graph, self._staged.preset)
+        self._frees = slotting.frees(graph, stages, self._outputs)
         kernels = sum(map(_kernel_count, stages))
         parts = sum(each.part is not None for each in stages)
         left = [graph.nodes[x.nodes[0]].op.name for x in stages if not (x.plan or x.part)]
@@ -114,29 +115,8 @@ class Executable:
         return Binding(interpreter, steps, slots, self._outputs)
 
 
-def _counters(graph: Graph, preset: Mapping[int, tuple[Array, Any]]) -> dict[int, int]:
-    """For each slot with a random op's counter, that node. Every trace has counters of its own."""
-    handles = [random_counters.handle_of(node.attrs) for node in graph.nodes]
-    positions = {id(x): position for position, x in enumerate(handles) if x is not None}
-    return {slot: positions[id(x)] for slot, (x, _) in preset.items() if id(x) in positions}
-
-
 def _kernel_count(each: Stage) -> int:
     return len(list(nested(each.plan.kernels))) if each.plan else 0
-
-
-def _frees(graph: Graph, stages: Sequence[Stage], outputs: list[int]) -> list[list[int]]:
-    """The arrays to let go of after each stage. A declined call's nodes may read any of them."""
-    slots = graph.slots()
-    uses = []
-    filled: set[int] = set()
-    for each in stages:
-        nodes = [graph.nodes[position] for position in each.nodes]
-        uses.append([slots[value] for node in nodes for value in node.inputs])
-        if each.plan is None:
-            filled.update(slots[value] for node in nodes for value in node.outputs)
-        filled.update(each.results, (slot for slot, _ in each.aliases))
-    return [[slot for slot in dead if slot in filled] for dead in last_uses(uses, outputs)]
 
 
 class Binding:

@@ -111,6 +111,7 @@ class Control(NamedTuple):
     shared: list[Buffer]
     repeats: bool
     hurried: bool
+    turns: Size | None
 
 
 class Band(NamedTuple):

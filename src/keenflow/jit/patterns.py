@@ -117,7 +117,7 @@ def contents(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
 
 def _held_array(handle: Array) -> Array:
     resource = handle.item()
-    value = resource.value if type(resource) is Storage else None
+    value = resource.peek() if isinstance(resource, Storage) else None
     return handle if value is None else value
 
 

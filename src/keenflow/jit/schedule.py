@@ -245,7 +245,8 @@ def _flow(flow: Flow, places: Placement) -> Kernel:
         return _schedule(given, (), list(block.writes.items()), block.checks, in_block=True)[0]
 
     blocks = list(map(kernels, flow.blocks))
-    control = Control(given[flow.selector], blocks, [*given.values()], flow.repeats, flow.hurried)
+    shared = [*given.values()]
+    control = Control(given[flow.selector], blocks, shared, flow.repeats, flow.hurried, flow.turns)
     return Kernel((), [], [], control=control)
 
 

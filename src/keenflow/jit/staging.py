@@ -19,7 +19,6 @@ from keenflow.core.shapes import Shape, Size
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.jit import parts, preparation, schedule
-from keenflow.jit.builder import NATIVE_DTYPES
 from keenflow.jit.extents import Extent, Scope
 from keenflow.jit.flow import blocks
 from keenflow.jit.flow.builder import FlowBuilder
@@ -73,14 +72,20 @@ class Staged(NamedTuple):
     slot_count: int
 
 
-def stage(graph: Graph, sources: Sequence[Source], threads: int, scope: Scope) -> Staged:
+def stage(
+    graph: Graph,
+    sources: Sequence[Source],
+    threads: int,
+    scope: Scope,
+    kind: "type[Stager] | None" = None,
+) -> Staged:
     """Raises an op's error if its shape rule rejects these sources, or its result is too large.
 
     A list cannot leave a segment. If one would, the graph is staged again with kernels making it.
     """
     room, refused = Room(scope), set[Value]()
     for attempt in itertools.count(1):
-        stager = _Stager(graph, sources, threads, room, refused)
+        stager = (kind or Stager)(graph, sources, threads, room, refused)
         try:
             staged, escaped = stager.run(), stager.escaped
         finally:
@@ -120,7 +125,7 @@ def _may_vary(term: Term | None) -> bool:
     return term is None or any(isinstance(size, Extent) for size in term.shape)
 
 
-class _Stager(FlowBuilder):
+class Stager(FlowBuilder):
     """No node that gives a `refused` value is lowered. If any has `escaped`, the run is void."""
 
     def __init__(
@@ -180,7 +185,7 @@ class _Stager(FlowBuilder):
     def initial_value(self, handle: Term) -> Input:
         if handle not in self.initial:
             source = self.held.get(handle)
-            if source is None or source.dtype not in NATIVE_DTYPES:
+            if source is None or source.dtype not in self.native_dtypes:
                 raise NotLowered
             self.initial[handle] = self.input(self._new_slot(), source.dtype, source.shape)
         return self.initial[handle]

@@ -179,6 +179,8 @@ class Flow(Term):
     blocks: list[Block]
     repeats = False
     hurried = False
+    # How often it repeats, if that is known.
+    turns: Size | None = None
 
 
 class Outcome(Term):

@@ -68,7 +68,7 @@ def sweep_of(term: Sliding, operands: Sequence[Access]) -> Sweep:
 def convolve(m: "TermBuilder", x: Term, w: Term, windows: Windows) -> Term:
     windows, w = _fixed(windows), _with_fixed(m, w, range(len(w.shape)))
     if any(axis.spread > 1 for axis in windows):
-        return _by_phases(m, x, w, windows)
+        return by_phases(m, x, w, windows)
     x, windows = _unpadded(x, windows)
     *taps, reads, outputs = w.shape
     groups = int(x.shape[-1]) // reads
@@ -250,7 +250,7 @@ def _unpadded(x: Term, windows: Windows) -> tuple[Term, Windows]:
     return (inner, moved) if offset == 0 else (x, windows)
 
 
-def _by_phases(m: "TermBuilder", x: Term, w: Term, windows: Windows) -> Term:
+def by_phases(m: "TermBuilder", x: Term, w: Term, windows: Windows) -> Term:
     """Every `spread`th window meets the image with the same few taps: a plain convolution."""
     if math.prod(min(axis.spread, hint(axis.count)) for axis in windows) > _MOST_PHASES:
         raise NotLowered
@@ -265,7 +265,7 @@ def _by_phases(m: "TermBuilder", x: Term, w: Term, windows: Windows) -> Term:
         starts, taps, plain = zip(*combination, strict=True)
         sizes = (*map(len, taps), *w.shape[-2:])
         few = m.slice(w, (*(t.start for t in taps), 0, 0), sizes, (*(t.step for t in taps), 1, 1))
-        parts.append(convolve(m, x, few, plain))
+        parts.append(m.convolve(x, few, plain))
         places.append((spaced, sum(n * s for n, s in zip(starts, strides[1:], strict=False))))
     return m.make(Assemble, x.dtype, shape, *parts, places=tuple(places))
 

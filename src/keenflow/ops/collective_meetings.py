@@ -1,5 +1,6 @@
 """Where the members of a collective meet, and what becomes of a meeting that goes wrong."""
 
+import abc
 import functools
 import os
 import threading
@@ -7,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,17 @@ class Ticket(NamedTuple):
         work = " ".join(filter(None, (self.kind, self.merge, self.final)))
         given = f"{self.dtype and self.dtype.name}{shapes.show(self.shape)}"
         return f"{self.member.to_string()} has a {work} of {given}"
+
+
+class Elsewhere(abc.ABC):
+    """A member's value in a device's own memory."""
+
+    @abc.abstractmethod
+    def to_host(self) -> Array: ...
+
+    @abc.abstractmethod
+    def combined(self, tickets: Sequence[Ticket], values: Sequence[Any]) -> Sequence[Any] | None:
+        """Each member's result, as a buffer of its device, or None to leave it to the host."""
 
 
 def timeout_of(timeout_seconds: float) -> float:
@@ -160,7 +172,13 @@ class Rendezvous:
         check_agreement(tickets)
         order = sorted(range(len(tickets)), key=lambda place: tickets[place].member)
         given = [value for place in order if (value := values[place]) is not None]
-        results = dict(zip(order, _combine(tickets[0], given), strict=True))
+        first: Any = given[0] if given else None
+        ordered = [tickets[place] for place in order]
+        combined = first.combined(ordered, given) if isinstance(first, Elsewhere) else None
+        if combined is None:
+            given = [x.to_host() if isinstance(x, Elsewhere) else x for x in given]
+            combined = _combine(tickets[0], given)
+        results = dict(zip(order, combined, strict=True))
         return [results[place] for place in range(len(tickets))]
 
     def _check_size(self, ticket: Ticket, meeting: _Meeting | None) -> None:

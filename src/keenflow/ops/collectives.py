@@ -15,7 +15,14 @@ from keenflow.core.op import Effect, Forward, Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import cast, indices, movement, reduce
-from keenflow.ops.collective_meetings import MERGES, Ticket, rendezvous_of, timeout_of
+from keenflow.ops.collective_meetings import (
+    MERGES,
+    Elsewhere,
+    Rendezvous,
+    Ticket,
+    rendezvous_of,
+    timeout_of,
+)
 
 _KEYS = ("group_size", "group_key", "instance_key")
 _NUMBERS = dtypes.FLOATS | dtypes.INDICES
@@ -51,7 +58,7 @@ class Collective(Op):
         gradient: "Callable[[_Group, Forward, Tensor], Tensor] | None",
     ) -> None:
         self._kind = kind
-        self._sends = inputs.startswith("input")
+        self.sends = inputs.startswith("input")
         self._rule = gradient
         types = {"T": _NUMBERS | {dtypes.bool} if kind == "broadcast" else _NUMBERS}
         super().__init__(
@@ -59,7 +66,7 @@ class Collective(Op):
             inputs,
             "data: T",
             types=types | ({"Tshape": dtypes.INDICES} if "Tshape" in inputs else {}),
-            attrs=attrs if self._sends else {**attrs, "T": REQUIRED},
+            attrs=attrs if self.sends else {**attrs, "T": REQUIRED},
             effects=Effect.IO | Effect.LOCAL | Effect.WAIT,
             kernel=self._run,
             shape=self._shape,
@@ -70,10 +77,10 @@ class Collective(Op):
     def _keys(self, operands: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
         if "group_key" in attrs:
             return [attrs[key] for key in _KEYS]
-        return list(map(indices.single, operands[self._sends :], _KEYS))
+        return list(map(indices.single, operands[self.sends :], _KEYS))
 
     def _given_shape(self, operands: Sequence[Operand], attrs: Mapping[str, Any]) -> Shape:
-        if self._sends:
+        if self.sends:
             return operands[0].shape
         shape: Shape = attrs["shape"] if "shape" in attrs else _vector(operands[-1])
         return shape
@@ -127,12 +134,14 @@ class Collective(Op):
             kind=self._kind,
             merge=attrs.get("merge_op", ""),
             final=attrs.get("final_op", ""),
-            dtype=operands[0].dtype if self._sends else attrs["T"],
+            dtype=operands[0].dtype if self.sends else attrs["T"],
             shape=shape,
         )
-        result = rendezvous_of(context).meet(
-            ticket, arrays[0] if self._sends else None, cancellation
-        )
+        rendezvous, value = rendezvous_of(context), arrays[0] if self.sends else None
+        # Only members in this process can combine their values where those are.
+        if isinstance(value, Elsewhere) and type(rendezvous) is not Rendezvous:
+            value = value.to_host()
+        result = rendezvous.meet(ticket, value, cancellation)
         _progress.is_through = True
         return result
 

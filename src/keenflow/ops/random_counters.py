@@ -26,6 +26,8 @@ class _Counter(Storage):
 
     __slots__ = ("_handle", "_seeds", "_stream")
 
+    is_kept = True
+
     def __init__(self, stream: Stream, seed: int, seed2: int) -> None:
         super().__init__(dtypes.uint64, _SHAPE)
         self._stream, self._seeds = stream, (seed, seed2)
@@ -47,6 +49,7 @@ class _Unseeded:
     """Every call gets a new key, so calls share nothing, and it is its own idle lock."""
 
     rank = -1
+    is_kept = False
 
     def __init__(self) -> None:
         self.lock = self

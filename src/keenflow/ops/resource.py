@@ -23,7 +23,7 @@ ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 def variable_of(handle: Array) -> Storage:
     storage = handle.item()
-    if type(storage) is not Storage:
+    if not isinstance(storage, Storage):
         raise invalid(f"Expected the handle of a variable, not of a {type(storage).__name__}")
     return storage
 
@@ -51,7 +51,7 @@ def _make_variable(
         named, key = running().device.resources, (Storage, container, shared_name)
         storage = named.setdefault(key, storage)
         if (storage.dtype, storage.shape) != (dtype, shape):
-            if storage.value is not None:
+            if storage.peek() is not None:
                 raise invalid(
                     f"The variable {shared_name!r} exists as {storage.dtype.name}"
                     f"{shapes.show(storage.shape)}, not {dtype.name}{shapes.show(shape)}"
@@ -85,7 +85,7 @@ VarIsInitializedOp = Op(
     "resource: resource",
     "is_initialized: bool",
     effects=Effect.READ,
-    kernel=lambda handle: variable_of(handle).value is not None,
+    kernel=lambda handle: variable_of(handle).peek() is not None,
     shape=lambda handle: (),
     gradient=not_differentiable,
 )

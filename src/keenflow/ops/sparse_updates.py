@@ -29,7 +29,7 @@ VariableShape = Op(
     types={"out_type": dtypes.INDICES},
     attrs={"out_type": dtypes.int32},
     effects=Effect.READ,
-    kernel=lambda handle, out_type: variable_of(handle).current().shape,
+    kernel=lambda handle, out_type: variable_of(handle).current_shape(),
     shape=lambda handle, out_type: (None if handle.held is None else len(handle.held),),
     gradient=not_differentiable,
 )
@@ -184,7 +184,7 @@ def _row_update(name: str, combine: places.Combiner, kinds: frozenset[DType]) ->
                 raise invalid("Integer division by zero")
             how = _quotient
         with storage.lock:
-            held = storage.current().shape
+            held = storage.current_shape()
             sizes = _row_update_shape(held, chosen.shape, updates.shape) or ()
             places.check(chosen, held[0], "indices")
             if updates.shape != sizes:
@@ -220,7 +220,7 @@ def _point_update(name: str, combine: places.Combiner, kinds: frozenset[DType]) 
         storage = storage_of(handle, updates.dtype)
         chosen = chosen[:, None] if chosen.ndim == 1 else chosen
         with storage.lock:
-            held = storage.current().shape
+            held = storage.current_shape()
             if chosen.size or updates.size:
                 rows, matrix = nd_indexing.checked_rows(held, chosen, updates, bad_indices_policy)
                 target = places.as_matrix(storage.own(), chosen.shape[-1])
@@ -273,8 +273,9 @@ def _assign_slice(handle: Array, *arrays: Array, **masks: int) -> None:
     *bounds, value = arrays
     storage, subscript = storage_of(handle, value.dtype), slice_ops.subscript(bounds, masks)
     with storage.lock:
-        _fit(storage.current()[subscript].shape, value.shape)
-        storage.own()[subscript] = value
+        target = storage.own()
+        _fit(target[subscript].shape, value.shape)
+        target[subscript] = value
 
 
 def _assign_slice_shape(handle: Operand, *operands: Operand, **masks: int) -> tuple[()]:

@@ -53,7 +53,7 @@ class RunMetadataRecorder:
         self._context.executor.wait()
         metadata = messages.RunMetadata()
         for body in self._calls.take():
-            optimized = graph_def(body._program.runner.graph, body._program.captured)
+            optimized = graph_def(body.program.runner.graph, body.program.captured)
             metadata.function_graphs.add(
                 pre_optimization_graph=graph_def(body.graph, [x._value for x in body.literals]),
                 post_optimization_graph=optimized,

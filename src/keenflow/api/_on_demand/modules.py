@@ -7,21 +7,25 @@ EXPORTS: dict[str, str] = {
         config.experimental.get_virtual_device_configuration=get_logical_device_configuration
         config.experimental.set_virtual_device_configuration=set_logical_device_configuration
     """,
-    "api._moving_average": "train.ExponentialMovingAverage",
-    "api._settings": """
+    "api._gpus": """
         config.get_visible_devices config.set_visible_devices
         config.experimental.get_visible_devices config.experimental.set_visible_devices
         config.experimental.get_memory_growth config.experimental.set_memory_growth
-        config.experimental.get_device_details config.experimental.enable_op_determinism
+        config.experimental.get_device_details config.experimental.get_memory_usage
+        sysconfig.get_build_info test.gpu_device_name test.is_gpu_available
+        test.is_built_with_cuda=has_cuda test.is_built_with_gpu_support=has_cuda
+        test.is_built_with_rocm=lacks_back_end test.is_built_with_xla=lacks_back_end
+    """,
+    "api._moving_average": "train.ExponentialMovingAverage",
+    "api._settings": """
+        config.experimental.enable_op_determinism
         config.experimental.enable_tensor_float_32_execution
         config.experimental.tensor_float_32_execution_enabled
         config.optimizer.get_jit config.optimizer.set_jit
         config.optimizer.get_experimental_options config.optimizer.set_experimental_options
         config.threading.get_inter_op_parallelism_threads
         config.threading.set_inter_op_parallelism_threads
-        sysconfig.get_build_info test.gpu_device_name test.is_gpu_available
-        test.is_built_with_cuda=lacks_back_end test.is_built_with_gpu_support=lacks_back_end
-        test.is_built_with_rocm=lacks_back_end test.is_built_with_xla=lacks_back_end
+        test.experimental.sync_devices
         xla.experimental.compile=xla_compile xla.experimental.jit_scope
     """,
     "api._utilities": """

@@ -46,7 +46,7 @@ def _parameter(argument: Any) -> Parameter:
 
 def _variable(handle: Array) -> Parameter:
     storage = handle.item()
-    if type(storage) is not Storage:
+    if not isinstance(storage, Storage):
         message = f"Cannot write a {type(storage).__name__} as StableHLO, which has only variables"
         raise errors.UnimplementedError(None, None, message)
     shape = storage.shape if storage.value is None else storage.value.shape

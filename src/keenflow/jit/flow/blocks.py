@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from keenflow.core import dtypes
 from keenflow.core.lowering import NotLowered
-from keenflow.jit.builder import NATIVE_DTYPES
 from keenflow.jit.terms import (
     Block,
     Flow,
@@ -22,7 +21,7 @@ from keenflow.jit.terms import (
 
 
 def parameter_like(x: Term) -> Parameter:
-    if x.dtype not in NATIVE_DTYPES:
+    if x.dtype not in x.builder.native_dtypes:
         raise NotLowered
     return Parameter(x.builder, x.dtype, x.shape)
 

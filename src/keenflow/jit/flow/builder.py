@@ -46,7 +46,7 @@ class FlowBuilder(TermBuilder):
         value = self.read(handle)
         # A native call reads a snapshot, which the next update would have to copy.
         limit = _MOST_COPIED_FOR_A_BLOCK if self.depth else _MOST_COPIED_BYTES
-        if handle not in self.written and _bytes(value) > limit:
+        if self.is_for_host and handle not in self.written and _bytes(value) > limit:
             raise NotLowered
         return value
 
@@ -54,7 +54,8 @@ class FlowBuilder(TermBuilder):
         """The variables after a flow. The outermost one works on copies, since it may yet fail."""
         pairs = zip(handles, values, strict=True)
         changed = {handle: x for handle, x in pairs if x is not self.written.get(handle)}
-        if not self.depth and sum(map(_bytes, changed.values())) > _MOST_COPIED_BYTES:
+        is_costly = sum(map(_bytes, changed.values())) > _MOST_COPIED_BYTES
+        if self.is_for_host and is_costly and not self.depth:
             raise NotLowered
         self.written.update(changed)
 

@@ -16,7 +16,6 @@ from keenflow.core.dtypes import DType
 from keenflow.core.lowering import NotLowered
 from keenflow.core.shapes import Shape, Size
 from keenflow.jit import indexing
-from keenflow.jit.builder import NATIVE_DTYPES
 from keenflow.jit.extents import key, keys, same
 from keenflow.jit.indexing import known
 from keenflow.jit.terms import Blank, Splat, Term, Trimmed
@@ -77,7 +76,7 @@ def joined(m: "FlowBuilder", a: Form, b: Form) -> Form:
 def new_list(
     m: "FlowBuilder", dtype: DType, shape: Shape, length: Term | None, limit: Size = -1
 ) -> "Listed":
-    if dtype not in NATIVE_DTYPES and dtype is not dtypes.variant:
+    if dtype not in m.native_dtypes and dtype is not dtypes.variant:
         raise NotLowered
     item = shape if shapes.is_known(shape) and dtype is not dtypes.variant else None
     empty = Listed(
@@ -88,7 +87,7 @@ def new_list(
 
 
 def list_of(m: "FlowBuilder", x: Term, shape: Shape) -> "Listed":
-    if x.dtype not in NATIVE_DTYPES or not x.shape or not shapes.compatible(shape, x.shape[1:]):
+    if x.dtype not in m.native_dtypes or not x.shape or not shapes.compatible(shape, x.shape[1:]):
         raise NotLowered
     form = Form(x.dtype, shape, x.shape[0], x.shape[1:])
     return Listed(form, [m.splat(x.shape[0], dtypes.int32), m.splat(_LONGEST, dtypes.int32), x])
@@ -229,7 +228,11 @@ class Listed(Term):
 
     def scattered(self, indices: Term, items: Term) -> "Listed":
         m, shape = self.builder, items.shape[1:]
-        if items.dtype not in NATIVE_DTYPES or known(self.length) == 0 or indices.size == 0:
+        if (
+            items.dtype not in items.builder.native_dtypes
+            or known(self.length) == 0
+            or indices.size == 0
+        ):
             raise NotLowered
         # An index beyond the end would lengthen the list, which is left to the kernels.
         self._require(indices, self.length)

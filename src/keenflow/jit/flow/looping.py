@@ -170,7 +170,7 @@ class _Loop:
         block = products.hoist()
         inner = blocks.varying(self.start, block)
         flow = blocks.enclosed(initial, self.goes, [block], inner, m.latest_checks())
-        flow.repeats = True
+        flow.repeats, flow.turns = True, counting.turns
         # Another thread may be watching what the loop writes, or be about to end it by a flag.
         flow.hurried = bool(self.handles) or (self.reads and counting.turns is None)
         m.checks.append(flow)

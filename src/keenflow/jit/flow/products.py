@@ -80,7 +80,8 @@ class Products:
                 if (row := self._made_beforehand(term)) is not None:
                     twins[term] = row
                     continue
-                args = args[0], self._laid_out(args[1])
+                if self.m.is_for_host:
+                    args = args[0], self._laid_out(args[1])
             if args != term.args:
                 twins[term] = twin = copy.copy(term)
                 twin.args, twin.serial = args, next_serial()

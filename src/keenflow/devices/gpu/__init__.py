@@ -1,0 +1,1 @@
+"""NVIDIA cards as physical devices. Without one, only `discovery` is loaded."""
