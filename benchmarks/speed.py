@@ -22,16 +22,20 @@ class RowResult:
     largest_difference: float
 
     @property
+    def own(self):
+        return next((x for engine, x in self.timings.items() if engine.name == KEENFLOW.name), None)
+
+    @property
     def fastest_peer(self):
-        peers = [engine for engine in self.timings if engine != KEENFLOW]
+        peers = [engine for engine in self.timings if engine.name != KEENFLOW.name]
         return min(peers, key=lambda engine: self.timings[engine].per_call, default=None)
 
     @property
     def speedup(self):
         """How many times as fast as its fastest peer keenflow is; None if either did not run."""
-        if KEENFLOW not in self.timings or self.fastest_peer is None:
+        if self.own is None or self.fastest_peer is None:
             return None
-        return self.timings[self.fastest_peer].per_call / self.timings[KEENFLOW].per_call
+        return self.timings[self.fastest_peer].per_call / self.own.per_call
 
 
 def measure_row(row, processes, rounds):

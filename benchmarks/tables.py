@@ -16,7 +16,7 @@ def targets(results):
     lines = [
         [
             result.row.title,
-            duration(result.timings[KEENFLOW].per_call),
+            duration(result.own.per_call),
             result.fastest_peer.title,
             duration(result.timings[result.fastest_peer].per_call),
             f"{result.speedup:.2f}×",

@@ -23,6 +23,7 @@ class Worker:
         """Import the engine, and return its version."""
         self._framework = importlib.import_module(engine.framework)
         self._programs = importlib.import_module(f"benchmarks.engines.{engine.programs}")
+        self._drain = engine.prepare(self._framework)
         return self._framework.__version__
 
     def start(self, workload, compiler):
@@ -94,12 +95,18 @@ class Worker:
         for _ in range(calls):
             result = run()
         self._case.wait(result)
+        self._drain()
         return time.perf_counter() - start, result
 
 
 def _as_arrays(result):
     tensors = result if isinstance(result, list | tuple) else [result]
-    return [np.asarray(tensor).copy() for tensor in tensors]
+    return [np.asarray(_on_host(tensor)).copy() for tensor in tensors]
+
+
+def _on_host(tensor):
+    """PyTorch and CuPy copy from a card only when told to."""
+    return getattr(tensor, "cpu", getattr(tensor, "get", lambda: tensor))()
 
 
 def _resident_bytes():

@@ -22,6 +22,10 @@ class Engine:
         venv = ".venv" if self.framework == "keenflow" else ".venv-peers"
         return ROOT / venv / "bin" / "python"
 
+    def prepare(self, framework):
+        """Sets the framework up in its process. Gives what waits for its queued work."""
+        return lambda: None
+
     def runs(self, row):
         if row.only_tensorflow:
             return self in (KEENFLOW, TENSORFLOW)

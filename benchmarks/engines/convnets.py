@@ -63,7 +63,7 @@ def _in_torch(torch, workload, compiler):
         return functional.cross_entropy(logits, labels)
 
     def current():
-        arrays = [parameter.detach().numpy() for parameter in parameters]
+        arrays = [parameter.numpy(force=True) for parameter in parameters]
         return [(x.transpose(2, 3, 1, 0) if x.ndim == 4 else x.T).copy() for x in arrays]
 
     optimizer = partial(torch_api.sgd, rate=SGD_RATE)

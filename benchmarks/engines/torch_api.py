@@ -9,7 +9,7 @@ from benchmarks import workloads
 from benchmarks.case import Case
 
 # The C++ wrapper takes longer to compile than the default Python one, and runs faster.
-_compile = partial(torch.compile, fullgraph=True, dynamic=False, options={"cpp_wrapper": True})
+_OPTIONS = {"inductor": {"cpp_wrapper": True}, "cuda-graphs": {"triton.cudagraphs": True}}
 
 
 def build(_framework, workload, compiler):
@@ -37,19 +37,22 @@ def staged(compiler, function):
         return function
     # Rows share code objects, so a later row would first try the guards of the earlier ones.
     torch.compiler.reset()
-    return _compile(function)
+    return torch.compile(function, fullgraph=True, dynamic=False, options=_OPTIONS[compiler])
 
 
 def sgd_training(compiler, workload, loss_of, rate):
     parameters = [torch.tensor(array) for array in workload.parameters()]
     inputs = [torch.tensor(array) for array in workload.inputs()]
     step = training_step(compiler, loss_of, parameters, partial(sgd, rate=rate))
-    return Case(lambda: step(*inputs), lambda: [p.detach().numpy().copy() for p in parameters])
+    return Case(lambda: step(*inputs), lambda: [p.numpy(force=True).copy() for p in parameters])
 
 
 def training_step(compiler, loss_of, parameters, optimizer):
     """`loss_of` takes the parameters, then the batch. A compiled step is one graph."""
     apply_gradients = optimizer([p.requires_grad_(not compiler) for p in parameters])
+    for parameter in parameters if compiler == "cuda-graphs" else ():
+        # A graph may change only what stays where it is.
+        torch._dynamo.mark_static_address(parameter)
 
     def single_graph_step(*batch):
         gradients, loss = torch.func.grad_and_value(loss_of)(parameters, *batch)
@@ -101,7 +104,7 @@ def _training(compiler, workload, inputs, loss_of, optimizer):
     # Weights are stored as torch.nn.Linear stores them: one row per output.
     parameters = [torch.tensor(array.T.copy()) for array in workload.parameters()]
     step = training_step(compiler, loss_of, parameters, optimizer)
-    return Case(lambda: step(*inputs), lambda: [p.detach().numpy().T.copy() for p in parameters])
+    return Case(lambda: step(*inputs), lambda: [p.numpy(force=True).T.copy() for p in parameters])
 
 
 def _network(parameters, activation, x):

@@ -1,0 +1,1 @@
+"""The same work on a GPU, beside PyTorch, JAX and CuPy."""
