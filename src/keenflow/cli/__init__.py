@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from keenflow.cli import build_capi, check, model_commands, run
+from keenflow.cli import build_capi, check, doctor, model_commands, run
 
 app = typer.Typer(
     name="keenflow",
@@ -18,6 +18,7 @@ app.command()(check.check)
 app.command()(model_commands.inspect)
 app.command()(model_commands.predict)
 app.command()(build_capi.build_capi)
+app.command()(doctor.doctor)
 
 
 def main() -> None:
