@@ -1,6 +1,7 @@
 # Every target builds the environment it needs, and rebuilds it when the pins change.
 
 PYTHON ?= python3
+GPU_PYTHON ?= python3
 BIN := .venv/bin
 PEERS_BIN := .venv-peers/bin
 CONFORMANCE_BIN := .venv-conformance/bin
@@ -10,8 +11,11 @@ DEV_READY := .venv/.dev-ready
 PEERS_READY := .venv-peers/.ready
 CONFORMANCE_READY := .venv-conformance/.ready
 
-.PHONY: demo test record interop bench conformance compatibility
+.PHONY: demo test record interop bench conformance compatibility soak test-gpu bench-gpu
 .NOTPARALLEL:
+
+# These are about the CPU, also on a machine with a card.
+test record interop bench conformance soak: export CUDA_VISIBLE_DEVICES :=
 
 demo: $(DEMO_READY)
 	$(BIN)/python examples/digits.py
@@ -39,6 +43,18 @@ bench: $(DEMO_READY) $(PEERS_READY)
 # Other libraries' own tests. ARGS="--extra" runs more of them, and "--tensorflow" compares.
 conformance: $(CONFORMANCE_READY) $(if $(findstring --tensorflow,$(ARGS)),$(PEERS_READY))
 	$(CONFORMANCE_BIN)/python -m conformance $(ARGS)
+
+soak: $(DEV_READY)
+	$(BIN)/python -m tests.soak.op_faults 1000000
+	$(BIN)/python -m tests.soak.parser_faults 10000
+
+# These two install nothing, so that a short time on a card is enough.
+test-gpu:
+	PYTHONPATH=src KEENFLOW_TEST_CARD=1 $(GPU_PYTHON) -m pytest tests/devices/gpu $(ARGS)
+	PYTHONPATH=src $(GPU_PYTHON) examples/digits.py
+
+bench-gpu:
+	PYTHONPATH=src $(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
 
 compatibility: $(DEV_READY)
 	$(BIN)/python -m tests.compatibility
