@@ -19,6 +19,10 @@ BATCHES_PER_ROUND = 3
 class Worker:
     """Holds one case at a time. Each public method is a request that the driver can send."""
 
+    def __init__(self):
+        # Waits for queued work. Only an engine on a GPU has any.
+        self._drain = lambda: None
+
     def load(self, engine):
         """Import the engine, and return its version."""
         self._framework = importlib.import_module(engine.framework)
