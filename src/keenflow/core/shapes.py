@@ -19,9 +19,15 @@ def is_known(shape: Shape) -> bool:
     return shape is not None and all(size is not None for size in shape)
 
 
+# A tensor of up to so many elements may be a shape or a constant, rather than data.
+FEW_ELEMENTS = 8
+
+
 def is_index_list(array: Any) -> bool:
     """Whether an array looks like a size, an axis, or a list of them, and not like data."""
-    return bool(array.dtype in ("int32", "int64") and array.ndim <= 1 and array.size <= 8)
+    return bool(
+        array.dtype in ("int32", "int64") and array.ndim <= 1 and array.size <= FEW_ELEMENTS
+    )
 
 
 def element_count(shape: Shape) -> Size:

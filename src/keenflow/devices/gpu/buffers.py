@@ -3,12 +3,11 @@
 from typing import Any
 
 from keenflow.core.dtypes import DType
-from keenflow.core.shapes import is_index_list
+from keenflow.core.shapes import FEW_ELEMENTS, is_index_list
 from keenflow.core.tensor import Array
 from keenflow.devices.gpu.card import Card, CardArray
 from keenflow.jit.cuda.lowering import CARD_DTYPES
 
-_MOST_KEPT_ELEMENTS = 8
 _MOST_KEPT = 4096
 
 
@@ -24,7 +23,7 @@ class Uploads:
         return array if dtype not in CARD_DTYPES or is_index_list(array) else self.on_card(array)
 
     def on_card(self, array: Array) -> CardArray:
-        if array.size > _MOST_KEPT_ELEMENTS:
+        if array.size > FEW_ELEMENTS:
             return CardArray.of(self._card, array)
         key = array.tobytes(), array.dtype, array.shape
         found = self._kept.get(key)

@@ -13,6 +13,7 @@ from keenflow.core.devices import Compiled, Device, Kernel
 from keenflow.core.dtypes import DType
 from keenflow.core.kernels import ArrayOperand, name_op
 from keenflow.core.op import Effect, Op
+from keenflow.core.shapes import FEW_ELEMENTS
 from keenflow.core.state import changed, observers
 from keenflow.core.tensor import Array, EagerTensor, Tensor
 from keenflow.devices.gpu.buffers import Uploads, to_host
@@ -26,7 +27,6 @@ from keenflow.jit.cuda.lowering import CARD_DTYPES
 from keenflow.ops.collectives import Collective
 
 _SMALL_RESULTS = dtypes.INDICES | {dtypes.bool}
-_MOST_SMALL_ELEMENTS = 8
 _SHORT_EFFECTS = (Effect.NONE, Effect.READ, Effect.WRITE, Effect.READ | Effect.WRITE)
 
 
@@ -107,7 +107,9 @@ class GpuDevice(Device):
         for x in inputs:
             if type(x) is DeviceTensor and x._device is self:
                 buffers.append(x._buffer)
-            elif type(x) is EagerTensor and x._dtype in CARD_DTYPES and x._value.size <= 8:
+            elif (
+                type(x) is EagerTensor and x._dtype in CARD_DTYPES and x._value.size <= FEW_ELEMENTS
+            ):
                 buffers.append(self._uploads.buffer(x._value, x._dtype))
             else:
                 return None
@@ -173,4 +175,4 @@ def _is_on_small_integers(kernel: Kernel, buffers: Sequence[Any]) -> bool:
     except errors.OpError:
         return True
     counts = map(shapes.element_count, [found] if op.single_output else found)
-    return all(count is not None and count <= _MOST_SMALL_ELEMENTS for count in counts)
+    return all(count is not None and count <= FEW_ELEMENTS for count in counts)

@@ -8,7 +8,7 @@ from typing import Any
 from keenflow.core import dtypes, shapes
 from keenflow.core.dtypes import DType
 from keenflow.core.lowering import Combiner, NotLowered
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import FEW_ELEMENTS, Shape
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.jit import staging
 from keenflow.jit.builder import NATIVE_DTYPES
@@ -34,7 +34,9 @@ def stage(graph: Graph, sources: Sequence[Source], scope: Scope) -> staging.Stag
 def _is_at_hand(x: Term | None) -> bool:
     if x is None or x.dtype not in dtypes.INDICES:
         return False
-    return x.constant is not None or (isinstance(x, Input) and len(x.shape) < 2 and x.size <= 8)
+    return x.constant is not None or (
+        isinstance(x, Input) and len(x.shape) < 2 and x.size <= FEW_ELEMENTS
+    )
 
 
 class _CardStager(staging.Stager):
