@@ -33,6 +33,19 @@ def test_the_gradient_of_a_complex_product_is_conjugated(run):
 
 
 @WAYS
+@pytest.mark.parametrize(
+    "product",
+    [tf.math.segment_prod, lambda x, ids: tf.math.unsorted_segment_prod(x, ids, 2)],
+    ids=["sorted", "unsorted"],
+)
+def test_the_gradient_of_a_complex_segment_product_is_conjugated(run, product):
+    gradient = run(gradient_of(lambda x: product(x, [0, 0, 1, 1])))
+    np.testing.assert_allclose(
+        gradient(tf.constant([1 + 2j, 3 + 1j, 0, 1j])), [3 - 1j, 1 - 2j, -1j, 0]
+    )
+
+
+@WAYS
 @pytest.mark.parametrize("exclusive", [False, True])
 @pytest.mark.parametrize("reverse", [False, True])
 def test_second_derivatives_of_a_running_product_at_any_zeros(run, exclusive, reverse):

@@ -15,6 +15,7 @@ from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, creation, gathering, indices, measures, places
 from keenflow.ops.cast import cast
 from keenflow.ops.comparison import equal, where
+from keenflow.ops.complex_numbers import conj
 from keenflow.ops.gathering import spread, unsorted_segment_sum
 from keenflow.ops.indices import Gradients
 from keenflow.ops.piecewise import maximum
@@ -63,7 +64,7 @@ def _product_gradient(forward: Forward, upstream: Tensor, count: Any) -> Tensor:
     nonzero = where(is_zero, 1, data)
     of_nonzero = spread(UnsortedSegmentProd(nonzero, ids, count), ids)
     others = where(is_zero, of_nonzero, spread(forward.output, ids) / nonzero)
-    return spread(upstream, ids) * where(zeros > 1, 0, others)
+    return spread(upstream, ids) * conj(where(zeros > 1, 0, others))
 
 
 def _gradient(rule: _Rule) -> Any:
