@@ -106,3 +106,14 @@ def test_a_failed_assertion_stops_compiled_code_before_later_writes():
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"the step.*-1"):
         step(tf.constant(-1.0))
     assert v.numpy() == 2
+
+
+@WAYS
+def test_a_sparse_segment_mean_of_halves_is_finite_where_their_sum_is_not(run):
+    def both(x):
+        picks = [2, 0, 0, 2], [0, 0, 0, 0]
+        return tf.sparse.segment_mean(x, *picks), tf.sparse.segment_sqrt_n(x, *picks)
+
+    mean, by_root = run(both)(tf.constant([2**14, 1, 2**15], tf.float16))
+    assert mean.dtype == by_root.dtype == tf.float16
+    assert (mean.numpy().tolist(), by_root.numpy().tolist()) == ([3 * 2**13], [3 * 2**14])

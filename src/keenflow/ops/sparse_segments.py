@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from keenflow.core import dtypes, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand
@@ -80,6 +82,9 @@ def _declare(kind: str, transposed: Op, counted: bool) -> Op:
         if count < needed:
             raise invalid(f"num_segments = {count} is too few for ids that need {needed}")
         places.check(chosen, len(data), "indices")
+        if kind != "Sum" and data.dtype in dtypes.NUMPY_HALVES:
+            # The sum may overflow where its quotient does not.
+            data, chosen = data.take(chosen, 0).astype(np.float32), np.arange(len(chosen))
         totals = places.summed_runs(count, ids, data, chosen)
         if kind != "Sum":
             totals = averaged(totals, ids, kind == "SqrtN")
