@@ -117,3 +117,14 @@ def test_a_sparse_segment_mean_of_halves_is_finite_where_their_sum_is_not(run):
     mean, by_root = run(both)(tf.constant([2**14, 1, 2**15], tf.float16))
     assert mean.dtype == by_root.dtype == tf.float16
     assert (mean.numpy().tolist(), by_root.numpy().tolist()) == ([3 * 2**13], [3 * 2**14])
+
+
+@pytest.mark.parametrize("dtype", [tf.int32, tf.uint8])
+def test_the_least_integer_is_among_the_least_k(dtype):
+    values, places = tf.math.approx_min_k(tf.constant([3, dtype.min, 2, 1], dtype), 2)
+    assert (values.numpy().tolist(), places.numpy().tolist()) == ([dtype.min, 1], [1, 3])
+
+
+def test_an_approximate_top_k_names_an_axis_that_is_out_of_range():
+    with pytest.raises(ValueError, match=r"not in the range \[-1, 1\)"):
+        tf.math.approx_max_k([3.0, 1.0], 1, reduction_dimension=3)

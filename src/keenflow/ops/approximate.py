@@ -25,10 +25,10 @@ def approx_top_k(
         raise invalid(f"`recall_target` must be in (0, 1], but is {recall_target}")
     if not aggregate_to_topk:
         raise NotImplementedError("approx_top_k has no `aggregate_to_topk=False`.")
-    rows = sorting._swapped(to_tensor(input), reduction_dimension)
-    values, places = sorting.top_k(rows if is_max_k else -rows, k)
-    found = values if is_max_k else -values, places
-    return _Found(*[sorting._swapped(x, reduction_dimension) for x in found])
+    rows = sorting.swapped(to_tensor(input), reduction_dimension)
+    values, places = sorting.top_k(rows if is_max_k else sorting.turned(rows), k)
+    found = values if is_max_k else sorting.turned(values), places
+    return _Found(*[sorting.swapped(x, reduction_dimension) for x in found])
 
 
 def _with_direction(is_max_k: bool) -> Any:

@@ -32,7 +32,8 @@ __all__ = ["argsort", "searchsorted", "sort", "top_k"]
 _SHORT_ROW = 32
 # Up to this many values to a row, bisecting all rows at once beats a call for each row.
 _FEW_VALUES = 16
-_SHORT_ROW = 32
+# Compiled code compares a value with every element of a row up to this length.
+_MOST_COMPARED = 32
 
 
 # TopKV2 and TopK
@@ -159,8 +160,10 @@ def top_k(
     return named_results(TopKV2)(*TopKV2(input, k, sorted=sorted, index_type=as_dtype(index_type)))
 
 
-def _swapped(x: Tensor, axis: int) -> Tensor:
+def swapped(x: Tensor, axis: int) -> Tensor:
     """`x` with `axis` and its last axis exchanged."""
+    if x._shape:
+        indices.check_axis(axis, len(x._shape))
     if axis == -1 or (x._shape is not None and axis == len(x._shape) - 1):
         return x
     if x._shape is not None:
@@ -172,26 +175,26 @@ def _swapped(x: Tensor, axis: int) -> Tensor:
     return transpose(x, where(equal(axes, chosen), last, where(equal(axes, last), chosen, axes)))
 
 
+def turned(x: Tensor) -> Tensor:
+    """Numbers in the opposite order, which turn back. The least integer has no negative."""
+    return logical.invert(x) if x._dtype.is_integer else -x
+
+
 def _ordered(values: Any, axis: Any, direction: str, wants_places: bool) -> Tensor:
     if direction not in ("ASCENDING", "DESCENDING"):
         raise ValueError(f"`direction` must be 'ASCENDING' or 'DESCENDING', not {direction!r}")
     x, axes = to_tensor(values), indices.known(indices.as_tensor(axis))
     if axes is None or len(axes) != 1:
         raise ValueError(f"`axis` must be a constant scalar, not {axis!r}")
-    if x._shape:
-        indices.check_axis(axes[0], len(x._shape))
-    x = _swapped(x, axes[0])
+    x = swapped(x, axes[0])
     length = batching.sizes_of(x)[-1] if x._shape != () else 0
     if x._shape and x._shape[-1] is not None:
         length = x._shape[-1]
-
-    def turned(y: Tensor) -> Tensor:
-        if direction == "DESCENDING":
-            return y
-        return logical.invert(y) if y._dtype.is_integer else -y
-
-    ordered, sources = TopKV2(turned(x), length)
-    return _swapped(sources if wants_places else turned(ordered), axes[0])
+    is_turned = direction == "ASCENDING"
+    ordered, sources = TopKV2(turned(x) if is_turned else x, length)
+    if wants_places:
+        return swapped(sources, axes[0])
+    return swapped(turned(ordered) if is_turned else ordered, axes[0])
 
 
 def sort(
@@ -250,7 +253,7 @@ def _bound(name: str, side: Any, is_before: np.ufunc) -> Op:
     def lower(m: Builder, ordered: Term, values: Term, out_type: DType) -> Term:
         """Counts the elements that come before each value, which beats a search of a short row."""
         rows, length = ordered.shape
-        if not 0 < length <= _SHORT_ROW:
+        if not 0 < length <= _MOST_COMPARED:
             raise NotLowered
         first, rest = (m.slice(ordered, [0, at], [rows, length - 1], [1, 1]) for at in (0, 1))
         # What a search finds in a row that is not sorted is the kernel's to say.
