@@ -128,3 +128,22 @@ def test_the_least_integer_is_among_the_least_k(dtype):
 def test_an_approximate_top_k_names_an_axis_that_is_out_of_range():
     with pytest.raises(ValueError, match=r"not in the range \[-1, 1\)"):
         tf.math.approx_max_k([3.0, 1.0], 1, reduction_dimension=3)
+
+
+@WAYS
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda x: tf.IndexedSlices(x, tf.constant([0, 2])),
+        lambda x: tf.SparseTensor([[0], [2]], x, [3]),
+        lambda x: tf.RaggedTensor.from_row_lengths(x, [2, 0]),
+    ],
+    ids=["slices", "sparse", "ragged"],
+)
+def test_stopping_a_gradient_keeps_a_composite_as_it_is(run, holding):
+    def product(x):
+        stopped = tf.stop_gradient(holding(x))
+        assert type(stopped) is type(holding(x))
+        return x * stopped.values
+
+    np.testing.assert_array_equal(run(gradient_of(product))(tf.constant([2.0, 3.0])), [2, 3])

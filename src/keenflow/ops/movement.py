@@ -14,7 +14,7 @@ from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable, passed_on
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
-from keenflow.core.tensor import Array, Tensor, TensorLike
+from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
 from keenflow.ops import batching, broadcasting, indices
 from keenflow.ops.cast import cast
 from keenflow.ops.indices import KEPT, Gradients, followed, int_attribute, plain
@@ -95,6 +95,8 @@ def identity(input: Any, name: str | None = None) -> Tensor:
 
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     """The same elements, as a constant to every tape."""
+    if type(input) is not EagerTensor and isinstance(input, nest.Composite):
+        return input._rebuilt([x if x is None else stop_gradient(x) for x in input._components()])
     return _call_stop_gradient(input)
 
 
