@@ -78,9 +78,7 @@ def _scatter(handle: Array, tensor: Array, places: Array) -> TensorList:
     if len(rows) != len(targets):
         raise invalid(f"There are {len(targets)} indices for {len(rows)} rows")
     held = held.resized(max([held.length, *[target + 1 for target in targets]]))
-    for target, row in zip(targets, rows, strict=True):
-        held = held.put(target, row)
-    return held
+    return held.scattered(targets, rows)
 
 
 def _scatter_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> Gradients:

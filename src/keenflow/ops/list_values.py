@@ -62,6 +62,28 @@ class TensorList:
         return self._chunks[index // _CHUNK][index % _CHUNK]
 
     def put(self, index: int, item: Array | None) -> "TensorList":
+        self._check_write(index, item)
+        place, offset = divmod(index, _CHUNK)
+        chunks = self._chunks
+        chunk = (*chunks[place][:offset], item, *chunks[place][offset + 1 :])
+        chunks = (*chunks[:place], chunk, *chunks[place + 1 :])
+        return TensorList(self.elements, self.length, chunks, self.limit)
+
+    def scattered(self, indices: Iterable[int], items: Iterable[Array]) -> "TensorList":
+        """`put` for each pair in turn, with one copy of each chunk that changes."""
+        changed: dict[int, list[Array | None]] = {}
+        for index, item in zip(indices, items, strict=True):
+            self._check_write(index, item)
+            place, offset = divmod(index, _CHUNK)
+            if place not in changed:
+                changed[place] = list(self._chunks[place])
+            changed[place][offset] = item
+        chunks = list(self._chunks)
+        for place, chunk in changed.items():
+            chunks[place] = tuple(chunk)
+        return TensorList(self.elements, self.length, tuple(chunks), self.limit)
+
+    def _check_write(self, index: int, item: Array | None) -> None:
         if not 0 <= index < self.length:
             raise invalid(f"Cannot write element {index} of a list with {self.length} elements")
         wanted = self.elements.shape
@@ -70,11 +92,6 @@ class TensorList:
                 f"An item of shape {shapes.show(item.shape)} does not fit a list whose elements "
                 f"have the shape {shapes.show(wanted)}"
             )
-        place, offset = divmod(index, _CHUNK)
-        chunks = self._chunks
-        chunk = (*chunks[place][:offset], item, *chunks[place][offset + 1 :])
-        chunks = (*chunks[:place], chunk, *chunks[place + 1 :])
-        return TensorList(self.elements, self.length, chunks, self.limit)
 
     def resized(self, length: int) -> "TensorList":
         if 0 <= self.limit < length:

@@ -44,7 +44,7 @@ class TensorArray(nest.Composite):
         self._infer_shape = infer_shape
         self._element_shape = as_shape(element_shape)
         # The indices that were read eagerly and may not be read again, if that is asked for.
-        self._cleared: frozenset[int] | None = None if clear_after_read is False else frozenset()
+        self._cleared: set[int] | None = None if clear_after_read is False else set()
         self._size: int | None = None
         if flow is None:
             count = _index(size)
@@ -96,8 +96,7 @@ class TensorArray(nest.Composite):
         place, item = _index(index), self._converted(value)
         shape = self._learned(item._shape)
         if local.state.context is None:
-            self._check_range(int(place), "write", self._dynamic_size)  # type: ignore[call-overload]
-            self._cleared = self._cleared and self._cleared - {int(place)}  # type: ignore[call-overload]
+            self._prepare_write([int(place)])  # type: ignore[call-overload]
         flow = lists.TensorListSetItem(
             self._flow, place, item, resize_if_index_out_of_bounds=self._dynamic_size
         )
@@ -139,8 +138,7 @@ class TensorArray(nest.Composite):
         places, tensor = _index(indices), self._converted(value)
         shape = self._learned(tensor._shape and tensor._shape[1:])
         if local.state.context is None:
-            for place in places.numpy().ravel().tolist():  # type: ignore[attr-defined]
-                self._check_range(place, "write", self._dynamic_size)
+            self._prepare_write(places.numpy().ravel().tolist())  # type: ignore[attr-defined]
         return self._changed(
             list_rows.TensorListScatterIntoExistingList(self._flow, tensor, places), shape
         )
@@ -159,7 +157,7 @@ class TensorArray(nest.Composite):
 
     def _rebuilt(self, components: Sequence[Any], others: Sequence[Any] = ()) -> "TensorArray":
         """A loop or a conditional may have taught the others the shape of the elements."""
-        rebuilt = copy.copy(self)
+        rebuilt = self._copy()
         (rebuilt._flow,) = components
         for other in others:
             rebuilt._element_shape = rebuilt._learned(other._element_shape)
@@ -202,15 +200,20 @@ class TensorArray(nest.Composite):
             shapes.merge(self._element_shape, shape) if self._infer_shape else self._element_shape
         )
 
+    def _copy(self) -> "TensorArray":
+        twin = copy.copy(self)
+        twin._cleared = copy.copy(self._cleared)
+        return twin
+
     def _changed(self, flow: Tensor, element_shape: Shape) -> "TensorArray":
-        changed = self if local.state.context is None else copy.copy(self)
+        changed = self if local.state.context is None else self._copy()
         changed._flow, changed._element_shape = flow, element_shape
         return changed
 
     def _replaced(self, flow: Tensor, element_shape: Shape, size: int | None) -> "TensorArray":
         changed = self._changed(flow, element_shape)
         changed._size = None if self._dynamic_size else size
-        changed._cleared = self._cleared and frozenset()
+        changed._cleared = None if self._cleared is None else set()
         return changed
 
     def _check_range(self, index: int, verb: str, may_grow: bool) -> None:
@@ -219,6 +222,13 @@ class TensorArray(nest.Composite):
             message = f"Cannot {verb} index {index} of a TensorArray of size {size}"
             raise errors.OutOfRangeError(None, None, message)
 
+    def _prepare_write(self, places: list[int]) -> None:
+        """Checks the places, which can then be read again."""
+        for place in {min(places), max(places)} if places else ():
+            self._check_range(place, "write", self._dynamic_size)
+        if self._cleared:
+            self._cleared.difference_update(places)
+
     def _check_read(self, index: int) -> None:
         self._check_range(index, "read", may_grow=False)
         if self._cleared is not None:
@@ -226,7 +236,7 @@ class TensorArray(nest.Composite):
                 raise errors.invalid(
                     f"Index {index} was read before, and is cleared. Pass clear_after_read=False."
                 )
-            self._cleared |= {index}
+            self._cleared.add(index)
 
     def __repr__(self) -> str:
         return f"<tf.TensorArray dtype={self._dtype.name} element_shape={self.element_shape}>"
