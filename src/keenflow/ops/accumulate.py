@@ -42,6 +42,11 @@ def in_float32(kernel: Callable[..., Any], *arrays: Array) -> Any:
     return kernel(*[x.astype(FLOAT32) for x in arrays]).astype(arrays[0].dtype)
 
 
+def truncated_quotient(x: Any, y: Any) -> Any:
+    """Integer division that rounds toward zero, where NumPy's rounds down."""
+    return (x - np.fmod(x, y)) // y
+
+
 def reduced_shape(shape: Sequence[Any], axes: Sequence[int], keep_dims: bool) -> tuple[Any, ...]:
     if keep_dims:
         return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
@@ -120,7 +125,7 @@ def mean(shape: Sizes, dtype: np.dtype[Any], axes: Sizes, keep_dims: bool) -> Pl
 
     def rounded_toward_zero(x: Array) -> Any:
         sums = _add(x, axes, np.dtype(f"{dtype.kind}8"), None, keep_dims)
-        return ((sums - np.fmod(sums, count)) // count).astype(dtype)
+        return truncated_quotient(sums, count).astype(dtype)
 
     return rounded_toward_zero
 

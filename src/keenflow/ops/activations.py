@@ -226,12 +226,6 @@ def _softplus(x: Array) -> Any:
     return _relu(x) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _logistic(x: Array) -> Any:
-    if x.dtype in accumulate.HALVES:
-        return accumulate.in_float32(_logistic, x)
-    return 1 / (1 + np.exp(-x))
-
-
 def _softplus_curvature(g: Tensor, gradients: Tensor, features: Tensor) -> Tensor:
     return _softplus_grad(g * gradients, features) * transcendental.sigmoid(-features)
 
@@ -247,7 +241,7 @@ SoftplusGrad = _backprop(
     "SoftplusGrad",
     "features",
     FLOATS,
-    slope=_logistic,
+    slope=transcendental.logistic,
     element=lambda m, g, x: g * (1 / (1 + m.exp(-x))),
     gradient=(lambda g, features: _softplus_grad(g, features), _softplus_curvature),
 )

@@ -19,6 +19,7 @@ from keenflow.core.device_spec import DeviceSpec
 from keenflow.core.dtypes import DType
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
+from keenflow.ops.accumulate import truncated_quotient
 
 _DEFAULT_TIMEOUT_SECONDS = 300.0
 MERGES: dict[str, np.ufunc] = {
@@ -256,7 +257,7 @@ def _combine(ticket: Ticket, values: Sequence[Array]) -> Sequence[Array]:
     if ticket.final == "Div":
         divisor = np.array(count, total.dtype)
         is_integer = total.dtype.kind in "iu"
-        total = (total - np.fmod(total, divisor)) // divisor if is_integer else total / divisor
+        total = truncated_quotient(total, divisor) if is_integer else total / divisor
     return np.split(total, count) if ticket.kind == "reduce-scatter" else [total] * count
 
 

@@ -35,17 +35,12 @@ def _codes(x: Array) -> Array:
     return np.unique(x, return_inverse=True, equal_nan=False)[1]
 
 
-def _require_vector(shape: Shape, name: str = "x") -> None:
-    if shape is not None and len(shape) != 1:
-        raise invalid(f"{name} must be a vector, but has shape {show(shape)}")
-
-
 def _axis(shape: Shape, axes: Any) -> int | None:
     """No axis at all is allowed for a vector."""
     if axes is not None and len(axes) > 1:
         raise invalid(f"At most one axis can be given, not {show(axes)}")
     if axes == []:
-        _require_vector(shape)
+        indices.require_vector(shape, "x")
         return 0
     if axes is None or axes[0] is None or shape is None:
         return None
@@ -116,8 +111,8 @@ def unique_with_counts(x: Any, out_idx: Any = dtypes.int32, name: str | None = N
 
 
 def _difference_shapes(x: Any, y: Any, out_idx: DType) -> list[Shape]:
-    _require_vector(x.shape)
-    _require_vector(y.shape, "y")
+    indices.require_vector(x.shape, "x")
+    indices.require_vector(y.shape, "y")
     return [(None,), (None,)]
 
 

@@ -99,8 +99,7 @@ def flat(operand: Operand) -> list[Size] | None:
 
 def vector(operand: Operand, name: str) -> list[Size] | None:
     """`flat`, for an input that must have rank 1."""
-    if operand.shape is not None and len(operand.shape) != 1:
-        raise invalid(f"{name} must be a vector, but has shape {shapes.show(operand.shape)}")
+    require_vector(operand.shape, name)
     return flat(operand)
 
 
@@ -114,6 +113,11 @@ def single(operand: Operand, name: str) -> Size:
 def require_scalar(shape: Shape, name: str) -> None:
     if shape is not None and shape != ():
         raise invalid(f"{name} must be a scalar, but has shape {shapes.show(shape)}")
+
+
+def require_vector(shape: Shape, name: str) -> None:
+    if shape is not None and len(shape) != 1:
+        raise invalid(f"{name} must be a vector, but has shape {shapes.show(shape)}")
 
 
 def as_shape(sizes: Sequence[Size] | None) -> Shape:

@@ -15,6 +15,7 @@ from keenflow.core.op import Forward, Op
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 from keenflow.ops import accumulate, creation, indices
+from keenflow.ops.transcendental import logistic
 from keenflow.ops.windows.geometry import require_shape, with_rank
 
 _INPUTS = ("x", "cs_prev", "h_prev", "w", "wci", "wcf", "wco", "b")
@@ -52,10 +53,6 @@ def _prepared(length: Array, *inputs: Array) -> tuple[int, list[Array]]:
     ]
 
 
-def _logistic(x: Array) -> Any:
-    return 1 / (1 + np.exp(-x))
-
-
 def _run(*inputs: Array, cell_clip: float, use_peephole: bool) -> Array:
     length, (x, cell, hidden, w, wci, wcf, wco, b) = _prepared(*inputs)
     depth, (batch, cells) = x.shape[2], cell.shape
@@ -65,11 +62,11 @@ def _run(*inputs: Array, cell_clip: float, use_peephole: bool) -> Array:
         i, f, ci, o = (driven[t] + hidden @ w[depth:]).reshape(batch, 4, cells).swapaxes(0, 1)
         if use_peephole:
             i, f = i + cell * wci, f + cell * wcf
-        i, f, ci = _logistic(i), _logistic(f), np.tanh(ci)
+        i, f, ci = logistic(i), logistic(f), np.tanh(ci)
         cell = i * ci + f * cell
         if cell_clip > 0:
             cell = cell.clip(-cell_clip, cell_clip)
-        o, co = _logistic(o + cell * wco if use_peephole else o), np.tanh(cell)
+        o, co = logistic(o + cell * wco if use_peephole else o), np.tanh(cell)
         hidden = o * co
         states[:, t] = i, cell, f, o, ci, co, hidden
     return states

@@ -108,8 +108,8 @@ DestroyResourceOp = Op(
 )
 
 
-def _lower_read(m: Builder, handle: Term, dtype: DType) -> Term:
-    value = m.read(handle)
+def of_dtype(value: Term, dtype: DType) -> Term:
+    """A variable's value. If it has another dtype, the kernel is left to say so."""
     if value.dtype is not dtype:
         raise NotLowered
     return value
@@ -124,7 +124,7 @@ ReadVariableOp = Op(
     effects=Effect.READ,
     kernel=lambda handle, dtype: storage_of(handle, dtype._numpy).read(),
     shape=lambda handle, dtype: handle.held,
-    lower=_lower_read,
+    lower=lambda m, handle, dtype: of_dtype(m.read(handle), dtype),
     gradient=passed_on,
 )
 
@@ -165,7 +165,7 @@ AssignVariableOp = Op(
 
 def _update_op(name: str, ufunc: np.ufunc, combine: Callable[[Term, Term], Term]) -> Op:
     def lower(m: Builder, handle: Term, value: Term) -> None:
-        m.write(handle, combine(_lower_read(m, handle, value.dtype), value))
+        m.write(handle, combine(of_dtype(m.read(handle), value.dtype), value))
 
     return Op(
         name,

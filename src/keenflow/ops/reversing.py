@@ -106,8 +106,7 @@ def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
 
 
 def _sequence_shape(x: Any, lengths: Any, seq_dim: int, batch_dim: int) -> Shape:
-    if lengths.shape is not None and len(lengths.shape) != 1:
-        raise invalid(f"seq_lengths must be a vector, but has shape {show(lengths.shape)}")
+    indices.require_vector(lengths.shape, "seq_lengths")
     if x.shape is None:
         return None
     if seq_dim == batch_dim or not all(0 <= axis < len(x.shape) for axis in (seq_dim, batch_dim)):

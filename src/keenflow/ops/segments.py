@@ -9,10 +9,10 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
-from keenflow.core.op import Forward, Op, Operand
+from keenflow.core.op import Forward, Op
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import batching, creation, gathering, indices, measures, places
+from keenflow.ops import accumulate, batching, creation, gathering, indices, measures, places
 from keenflow.ops.cast import cast
 from keenflow.ops.comparison import equal, where
 from keenflow.ops.complex_numbers import conj
@@ -166,12 +166,12 @@ def sorted_count(ids: Array) -> int:
     return int(ids.item(-1)) + 1
 
 
-def averaged(totals: Array, ids: Array, root: bool = False) -> Array:
+def averaged(totals: Array, ids: Array, root: bool = False) -> Any:
     """A matrix of sums, each over its segment's size or the root of that."""
     sizes = np.maximum(np.bincount(ids, minlength=len(totals)), 1)[:, None]
     if totals.dtype.kind in "iu":
         wide = sizes.astype(np.uint64 if totals.dtype.kind == "u" else np.int64)
-        return (totals - np.fmod(totals, wide)) // wide
+        return accumulate.truncated_quotient(totals, wide)
     wide_enough = np.float32 if totals.dtype in dtypes.NUMPY_HALVES else totals.dtype
     return totals / (np.sqrt(sizes) if root else sizes).astype(wide_enough)
 
@@ -213,16 +213,13 @@ def _sorted(
         count = sorted_count(ids)
         return reduce(count, ids, places.as_matrix(data, 1)).reshape(count, *data.shape[1:])
 
-    def shape(data: Operand, ids: Operand) -> Shape:
-        return _sorted_shape(data, ids)
-
     return Op(
         f"Segment{name}",
         "data: T, segment_ids: Tindices",
         "output: T",
         types={"T": kinds, "Tindices": dtypes.INDICES},
         kernel=kernel,
-        shape=shape,
+        shape=_sorted_shape,
         saves=f"segment_ids {saves}",
         gradient=_gradient(rule),
     )

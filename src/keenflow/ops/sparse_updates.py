@@ -17,8 +17,9 @@ from keenflow.core.op import REQUIRED, Effect, Forward, Op, Operand, not_differe
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, gathering, nd_indexing, place_lowerings, places, slice_ops
+from keenflow.ops.accumulate import truncated_quotient
 from keenflow.ops.indices import Gradients
-from keenflow.ops.resource import storage_of, variable_of
+from keenflow.ops.resource import of_dtype, storage_of, variable_of
 
 # Reads
 
@@ -53,12 +54,6 @@ DisableCopyOnRead = Op(
 
 def _sizes(handle: Any) -> batching.Sizes:
     return handle._held if shapes.is_known(handle._held) else VariableShape(handle)
-
-
-def _of_dtype(value: Term, dtype: DType) -> Term:
-    if value.dtype is not dtype:
-        raise NotLowered
-    return value
 
 
 def _read_op(name: str, pick: Callable[..., Array], attrs: dict[str, Any], **rules: Any) -> Op:
@@ -104,7 +99,7 @@ def _lower_gather(
     m: Builder, handle: Term, chosen: Term, dtype: DType, batch_dims: int, validate_indices: bool
 ) -> Term:
     axis = _first_free_axis(batch_dims, chosen.shape)
-    table = _of_dtype(m.read_in_part(handle), dtype)
+    table = of_dtype(m.read_in_part(handle), dtype)
     if axis >= len(table.shape):
         raise NotLowered
     return place_lowerings.gather(m, table, chosen, axis, axis)
@@ -143,7 +138,7 @@ ResourceGatherNd = _read_op(
     {},
     shape=lambda handle, chosen, dtype: nd_indexing.picked_shape(handle.held, chosen.shape),
     lower=lambda m, handle, chosen, dtype: place_lowerings.gather_points(
-        m, _of_dtype(m.read_in_part(handle), dtype), chosen
+        m, of_dtype(m.read_in_part(handle), dtype), chosen
     ),
     gradient=lambda forward, upstream, needs: [
         nd_indexing.scattered_back(upstream, forward.inputs[1], _sizes(forward.inputs[0])),
@@ -157,12 +152,6 @@ ResourceGatherNd = _read_op(
 # Writes
 
 _WRITES: dict[str, Any] = {"effects": Effect.READ | Effect.WRITE, "gradient": not_differentiable}
-
-
-def _quotient(x: Array, y: Array) -> Array:
-    """Integer division that rounds toward zero."""
-    quotient: Array = (x - np.fmod(x, y)) // y
-    return quotient
 
 
 def _row_update_shape(held: Shape, chosen: Shape, updates: Shape) -> Shape:
@@ -182,7 +171,7 @@ def _row_update(name: str, combine: places.Combiner, kinds: frozenset[DType]) ->
         if combine is np.divide and updates.dtype.kind in "iu":
             if not updates.all():
                 raise invalid("Integer division by zero")
-            how = _quotient
+            how = truncated_quotient
         with storage.lock:
             held = storage.current_shape()
             sizes = _row_update_shape(held, chosen.shape, updates.shape) or ()
@@ -197,7 +186,7 @@ def _row_update(name: str, combine: places.Combiner, kinds: frozenset[DType]) ->
         return ()
 
     def lower(m: Builder, handle: Term, chosen: Term, updates: Term) -> None:
-        table = _of_dtype(m.read(handle), updates.dtype)
+        table = of_dtype(m.read(handle), updates.dtype)
         rows = place_lowerings.checked(m, chosen, table.shape[0])
         m.write(handle, place_lowerings.scatter(m, combine, table, rows, updates))
 

@@ -52,10 +52,10 @@ _HALF = _InEveryDtype(0.5)
 _MINUS_HALF = _InEveryDtype(-0.5)
 
 
-def _sigmoid(x: Array) -> Any:
+def logistic(x: Array) -> Any:
     if x.itemsize == 2:
         # In float16, `exp` overflows while the result is still well above zero.
-        return _sigmoid(x.astype(np.float32)).astype(x.dtype)
+        return logistic(x.astype(np.float32)).astype(x.dtype)
     return np.reciprocal(np.exp(-x) + _ONE[x.dtype])
 
 
@@ -124,7 +124,7 @@ Tanh = _unary(
 )
 Sigmoid = _unary(
     "Sigmoid",
-    kernel=_sigmoid,
+    kernel=logistic,
     element=lambda m, x: 1 / (m.exp(-x) + 1),
     gradient=[lambda g, out: _sigmoid_grad(out, g)],
 )

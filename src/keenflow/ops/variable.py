@@ -16,7 +16,7 @@ from keenflow.core.resources import Storage, make_handle
 from keenflow.core.shapes import Shape
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array, EagerTensor, ForeignTensor, Reference, Tensor, TensorLike
-from keenflow.core.tensor_shape import TensorShape
+from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.ops import resource
 from keenflow.ops.variable_creators import Creatable
 from keenflow.ops.variable_parts import PartAccess
@@ -134,7 +134,7 @@ class Variable(PartAccess, SavedValue, TensorLike, metaclass=Creatable):
 
     def set_shape(self, shape: Any) -> None:
         """Narrows the shape that reads are known to have, and that assignments must have."""
-        self._shape = _as_shape(self.shape.merge_with(shape))
+        self._shape = as_shape(self.shape.merge_with(shape))
 
     @property
     def name(self) -> str:
@@ -347,13 +347,9 @@ def _create(value: EagerTensor, shape: Shape) -> Tensor:
     return handle
 
 
-def _as_shape(shape: TensorShape) -> Shape:
-    return None if shape.rank is None else tuple(shape.as_list())
-
-
 def _declared(shape: Any, initial: Shape) -> Shape:
     wanted = TensorShape(shape)
-    declared = _as_shape(wanted)
+    declared = as_shape(wanted)
     if not shapes.compatible(declared, initial):
         raise ValueError(
             f"The initial value's shape {TensorShape(initial)} is not compatible with the "
