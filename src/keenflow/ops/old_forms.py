@@ -1,7 +1,7 @@
 """Array ops that TensorFlow's Python no longer makes, and that model files still hold."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, broadcasting, creation, gathering, indices, place_lowerings
 from keenflow.ops.gathering import GatherV2
 from keenflow.ops.indices import Gradients
+from keenflow.ops.joining import ConcatV2
 
 _FIRST_AXIS = np.array(0, np.int32)
 
@@ -38,7 +39,46 @@ Gather: Op = Op(
 )
 
 
-# ConcatOffset
+# Concat and ConcatOffset
+
+
+class _Reordered(NamedTuple):
+    """A `Forward` with its inputs in the newer op's order."""
+
+    inputs: Sequence[Any]
+    attrs: Mapping[str, Any]
+    output: Any = None
+
+
+def _axis_last(rule: Any) -> Callable[..., Any]:
+    def reordered(axis: Any, *parts: Any) -> Any:
+        if len(parts) < 2:
+            raise invalid(f"At least 2 tensors are needed, not {len(parts)}")
+        return rule(*parts, axis)
+
+    return reordered
+
+
+def _concat_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> list[Any]:
+    assert ConcatV2.gradient is not None
+    axis, *parts = forward.inputs
+    *gradients, _ = ConcatV2.gradient(_Reordered([*parts, axis], {}), upstream, [*needs[1:], False])
+    return [None, *gradients]
+
+
+Concat = Op(
+    "Concat",
+    "concat_dim: int32, values: N*T",
+    "output: T",
+    types={"T": dtypes.PLAIN},
+    kernel=_axis_last(ConcatV2.kernel),
+    shape=_axis_last(ConcatV2.shape),
+    partial=_axis_last(ConcatV2.partial),
+    lower=lambda m, axis, *parts: ConcatV2.lower(m, *parts, axis),  # type: ignore[misc]
+    saves="concat_dim",
+    gradient=_concat_gradient,
+    batch=batching.mapped("values", axes="concat_dim"),
+)
 
 
 def _offsets(axis: int, sizes: Sequence[Sequence[Size]]) -> list[list[Size]]:
