@@ -17,8 +17,8 @@ EXPORTS: dict[str, str] = {
     + "experimental.numpy.finfo",
     "ops.bits": _in("bitwise", "left_shift right_shift") + _in("tf", "bitcast"),
     "ops.counting": _in("math", "confusion_matrix count_nonzero zero_fraction")
-    + _in("math", "is_non_decreasing is_strictly_increasing")
-    + _in("tf", "histogram_fixed_width histogram_fixed_width_bins"),
+    + _in("math", "is_non_decreasing is_strictly_increasing"),
+    "ops.histograms": _in("tf", "histogram_fixed_width histogram_fixed_width_bins"),
     "ops.cross": "linalg.cross",
     "ops.cumulative": _in("math", "cumprod cumsum cumulative_logsumexp") + "cumsum",
     "ops.numeric": _in("math", "accumulate_n log_sigmoid polyval reduce_euclidean_norm scalar_mul")
