@@ -36,9 +36,8 @@ EXPORTS: dict[str, str] = {
     "ops.strings.hashing": """
         strings.to_hash_bucket strings.to_hash_bucket_fast strings.to_hash_bucket_strong
     """,
-    "ops.strings.joining": """
-        strings.join strings.ngrams strings.reduce_join strings.unsorted_segment_join
-    """,
+    "ops.strings.joining": "strings.join strings.reduce_join strings.unsorted_segment_join",
+    "ops.strings.ngrams": "strings.ngrams",
     "ops.strings.numerals": "as_string strings.as_string strings.to_number",
     "ops.strings.patterns": "strings.regex_full_match strings.regex_replace",
     "ops.strings.pieces": "strings.bytes_split strings.split",

@@ -6,7 +6,10 @@ from keenflow.core import attributes
 from keenflow.core.convert import to_tensor
 from keenflow.core.op import Op
 from keenflow.core.tensor import Tensor, TensorLike
-from keenflow.ops import assertions, measures, piecewise, shape_ops
+from keenflow.ops import assertions, piecewise, shape_ops
+from keenflow.ops.matrices.common import size_of
+
+PIXEL_AXES = [-3, -2, -1]
 
 
 def any_images(value: Any) -> Tensor:
@@ -27,13 +30,8 @@ def image_or_batch(value: Any) -> Tensor:
     return images
 
 
-def size_along(images: Tensor, axis: int) -> Any:
-    known = None if images._shape is None else images._shape[axis]
-    return measures.shape(images)[axis] if known is None else known
-
-
 def height_and_width(images: Tensor) -> list[Any]:
-    return [size_along(images, -3), size_along(images, -2)]
+    return [size_of(images, -3), size_of(images, -2)]
 
 
 def require(holds: Any, message: str) -> None:

@@ -9,11 +9,9 @@ from keenflow.core.tensor import Tensor
 from keenflow.ops import joining, measures, piecewise, reduce, transcendental
 from keenflow.ops.cast import cast
 from keenflow.ops.images import color_ops
-from keenflow.ops.images.arguments import any_images, require
+from keenflow.ops.images.arguments import PIXEL_AXES, any_images, require
 from keenflow.ops.matrices.contractions import tensordot
 from keenflow.ops.rounding import saturate_cast
-
-_PIXEL_AXES = [-3, -2, -1]
 
 
 def convert_image_dtype(
@@ -120,7 +118,7 @@ yuv_to_rgb = _linear([1, 0, 1.13988303], [1, -0.394642334, -0.58062185], [1, 2.0
 def per_image_standardization(image: Any) -> Tensor:
     """Each image with mean 0 and variance 1, as float32. An even image becomes zeros."""
     image = cast(any_images(image), dtypes.float32)
-    centred = image - reduce.reduce_mean(image, _PIXEL_AXES, keepdims=True)
-    variance = reduce.reduce_mean(centred * centred, _PIXEL_AXES, keepdims=True)
+    centred = image - reduce.reduce_mean(image, PIXEL_AXES, keepdims=True)
+    variance = reduce.reduce_mean(centred * centred, PIXEL_AXES, keepdims=True)
     count = cast(reduce.reduce_prod(measures.shape(image)[-3:]), dtypes.float32)
     return centred / transcendental.sqrt(piecewise.maximum(variance, 1 / count))

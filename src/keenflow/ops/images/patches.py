@@ -11,7 +11,7 @@ from keenflow.core.op import Forward, Op
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, gathering, indices, movement, ranges, transposing
-from keenflow.ops.images.arguments import size_along
+from keenflow.ops.matrices.common import size_of
 from keenflow.ops.windows import geometry
 
 
@@ -44,11 +44,11 @@ def _extract(images: Array, **attrs: Any) -> Array:
 
 def _gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor]:
     """The patches of the pixels' own numbers say where each part of `g` came from."""
-    count, height, width, channels = (size_along(forward.inputs[0], axis) for axis in range(4))
+    count, height, width, channels = (size_of(forward.inputs[0], axis) for axis in range(4))
     numbers = movement.reshape(ranges.range(1, height * width + 1), [1, height, width, 1])
     # The padding is 0, and so becomes a negative segment, which is dropped.
     origins = movement.reshape(ExtractImagePatches(numbers, **forward.attrs), [-1]) - 1
-    taps = movement.reshape(g, [count, size_along(origins, 0), channels])
+    taps = movement.reshape(g, [count, size_of(origins, 0), channels])
     by_tap = transposing.transpose(taps, [1, 0, 2])
     by_pixel = gathering.UnsortedSegmentSum(by_tap, origins, height * width)
     by_image = transposing.transpose(by_pixel, [1, 0, 2])

@@ -11,16 +11,16 @@ from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, joining, padding, piecewise, reduce, tiling, transcendental
 from keenflow.ops.cast import cast
 from keenflow.ops.images.arguments import (
+    PIXEL_AXES,
     any_images,
     height_and_width,
     image_or_batch,
     require,
-    size_along,
 )
 from keenflow.ops.images.colors import convert_image_dtype
+from keenflow.ops.matrices.common import size_of
 from keenflow.ops.windows.conv import depthwise_conv2d
 
-_PIXEL_AXES = [-3, -2, -1]
 # The weights of the five scales, from Wang, Simoncelli and Bovik (2003).
 _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
 
@@ -46,7 +46,7 @@ def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
 def total_variation(images: Any, name: str | None = None) -> Tensor:
     """For each image, the sum of the absolute steps between neighbouring pixels."""
     down, across = (piecewise.abs(x) for x in _steps(image_or_batch(images)))
-    return reduce.reduce_sum(down, _PIXEL_AXES) + reduce.reduce_sum(across, _PIXEL_AXES)
+    return reduce.reduce_sum(down, PIXEL_AXES) + reduce.reduce_sum(across, PIXEL_AXES)
 
 
 def _filtered(images: Tensor, down: Any, across: Any) -> Tensor:
@@ -54,7 +54,7 @@ def _filtered(images: Tensor, down: Any, across: Any) -> Tensor:
     sizes = batching.sizes_of(images)
     result = batching.reshaped(images, [-1], sizes[-3:])
     for weights in (np.reshape(down, (-1, 1, 1, 1)), np.reshape(across, (1, -1, 1, 1))):
-        each = tiling.tile(to_tensor(weights, images._dtype), [1, 1, size_along(images, -1), 1])
+        each = tiling.tile(to_tensor(weights, images._dtype), [1, 1, size_of(images, -1), 1])
         result = depthwise_conv2d(result, each, [1, 1, 1, 1], "VALID")
     return batching.reshaped(result, sizes[:-3], batching.sizes_of(result)[1:])
 
@@ -69,8 +69,8 @@ def sobel_edges(image: Any) -> Tensor:
 def _comparable(a: Any, b: Any, max_val: Any) -> list[Tensor]:
     """Two images and their greatest value, as float32 on one scale."""
     a, b = any_images(a), any_images(b)
-    for axis in _PIXEL_AXES:
-        is_equal = to_tensor(size_along(a, axis) == size_along(b, axis))
+    for axis in PIXEL_AXES:
+        is_equal = to_tensor(size_of(a, axis) == size_of(b, axis))
         require(is_equal, "The images must have the same size.")
     return [convert_image_dtype(x, dtypes.float32) for x in (a, b, cast(max_val, a._dtype))]
 
@@ -78,7 +78,7 @@ def _comparable(a: Any, b: Any, max_val: Any) -> list[Tensor]:
 def psnr(a: Any, b: Any, max_val: Any, name: str | None = None) -> Tensor:
     """The peak signal-to-noise ratio of each pair of images, in decibels."""
     a, b, peak = _comparable(a, b, max_val)
-    noise = reduce.reduce_mean((a - b) ** 2, _PIXEL_AXES)
+    noise = reduce.reduce_mean((a - b) ** 2, PIXEL_AXES)
     return transcendental.log(peak * peak / noise) * float(10 / np.log(10))
 
 
@@ -111,7 +111,7 @@ def ssim(
     """The structural similarity (Wang et al., 2004) of each pair of images, or of each window."""
     x, y, peak = _comparable(img1, img2, max_val)
     brightness, structure = _likeness(x, y, peak, filter_size, filter_sigma, k1, k2)
-    return reduce.reduce_mean(brightness * structure, -1 if return_index_map else _PIXEL_AXES)
+    return reduce.reduce_mean(brightness * structure, -1 if return_index_map else PIXEL_AXES)
 
 
 def _halved(images: Tensor) -> Tensor:
