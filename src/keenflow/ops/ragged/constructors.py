@@ -5,6 +5,7 @@ from typing import Any
 from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
+from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, measures, ranges
 from keenflow.ops.cast import cast
 from keenflow.ops.comparison import not_equal
@@ -24,9 +25,10 @@ from keenflow.ops.repeating import sequence_mask
 from keenflow.ops.sparse.tensor import checked
 
 
-def _count(values: Any, dtype: DType) -> Any:
+def count_rows(values: Any, dtype: DType) -> Tensor:
+    """The size of the first axis of a dense or ragged tensor."""
     if isinstance(values, Constructors):
-        return values.nrows(dtype)  # type: ignore[attr-defined]
+        return values.nrows(dtype)  # type: ignore[attr-defined, no-any-return]
     return measures.shape(values, dtype)[0]
 
 
@@ -53,7 +55,7 @@ class Constructors:
         if validate:
             message = "Row splits must rise from 0 to the number of values."
             require(splits[0] == 0, message)
-            require(splits[-1] == _count(values, splits._dtype), message)
+            require(splits[-1] == count_rows(values, splits._dtype), message)
             require(lengths_of(splits) >= 0, message)
         return cls(values, (splits, None), True)
 
@@ -69,7 +71,7 @@ class Constructors:
         cls, values: Any, row_starts: Any, name: str | None = None, validate: bool = True
     ) -> Any:
         starts = partition(row_starts, "row_starts")
-        splits = concat([starts, [_count(values, starts._dtype)]], 0)
+        splits = concat([starts, [count_rows(values, starts._dtype)]], 0)
         return cls.from_row_splits(values, splits, validate=validate)
 
     @classmethod
@@ -94,7 +96,9 @@ class Constructors:
             if given and given[-1] >= nrows:
                 raise ValueError(f"`nrows` = {nrows} is too few for the row id {given[-1]}.")
             require(lengths_of(concat([[0], ids], 0)) >= 0, "Row ids must rise from 0 or above.")
-            require(measures.size(ids) == _count(values, dtypes.int32), "Each value needs an id.")
+            require(
+                measures.size(ids) == count_rows(values, dtypes.int32), "Each value needs an id."
+            )
         return cls.from_row_splits(values, segment_ids_to_row_splits(ids, nrows), None, validate)
 
     @classmethod
@@ -110,7 +114,7 @@ class Constructors:
         if isinstance(values, Constructors) and not hasattr(uniform_row_length, "dtype"):
             width = cast(width, values.row_splits._dtype)  # type: ignore[attr-defined]
         if nrows is None:
-            nrows = _count(values, width._dtype) // maximum(width, 1)
+            nrows = count_rows(values, width._dtype) // maximum(width, 1)
         splits = ranges.range(cast(nrows, width._dtype) + 1) * width
         result = cls.from_row_splits(values, splits, validate=validate)
         fixed = known(width)

@@ -11,6 +11,7 @@ from keenflow.ops.gathering import gather
 from keenflow.ops.indices import known
 from keenflow.ops.ragged import levels, selecting
 from keenflow.ops.ragged.broadcasting import check_same_splits
+from keenflow.ops.ragged.constructors import count_rows
 from keenflow.ops.ragged.levels import axis_within, with_splits
 from keenflow.ops.ragged.rows import require, splits_of
 from keenflow.ops.ragged.tensor import RaggedTensor
@@ -46,7 +47,7 @@ def _joined(parts: list[Any], axis: int, is_new: bool) -> Any:
             return joining.stack(parts, axis)
     dtype = levels.splits_dtype(parts)
     if axis == 0 and is_new:
-        counts = joining.stack([levels.count_rows(x, dtype) for x in parts])
+        counts = joining.stack([count_rows(x, dtype) for x in parts])
         is_flat = parts[0].shape.rank == 1
         rows = _joined(parts if is_flat else levels.as_ragged(parts), 0, False)
         return with_splits(rows, splits_of(counts))

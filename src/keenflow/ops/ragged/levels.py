@@ -7,9 +7,10 @@ from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.tensor import Tensor, is_tensor
-from keenflow.ops import measures, ranges
+from keenflow.ops import ranges
 from keenflow.ops.gathering import gather
 from keenflow.ops.indices import int_attribute
+from keenflow.ops.ragged.constructors import count_rows
 from keenflow.ops.ragged.tensor import RaggedTensor
 
 
@@ -57,10 +58,6 @@ def axis_within(axis: Any, rank: int | None) -> int:
     if rank is None or not -rank <= position < rank:
         raise ValueError(f"The axis {position} is not among {rank or 'an unknown number of'} axes.")
     return position % rank
-
-
-def count_rows(x: Any, dtype: DType) -> Tensor:
-    return x.nrows(dtype) if isinstance(x, RaggedTensor) else measures.shape(x, dtype)[0]
 
 
 def columns(x: RaggedTensor) -> Tensor:

@@ -12,6 +12,7 @@ from keenflow.ops.indices import known
 from keenflow.ops.nd_indexing import gather_nd
 from keenflow.ops.piecewise import maximum
 from keenflow.ops.ragged import levels
+from keenflow.ops.ragged.constructors import count_rows
 from keenflow.ops.ragged.levels import axis_within, with_splits
 from keenflow.ops.ragged.ops import RaggedTensorToSparse
 from keenflow.ops.ragged.rows import splits_of
@@ -121,6 +122,6 @@ def cumsum(x: RaggedTensor, axis: Any = 0, exclusive: Any = False, reverse: Any 
         return x.with_values(cumulative.cumsum(x.values, position - 1, exclusive, reverse))
     # Padding with zeros changes no sum, and each row is added up apart from the others.
     sums = cumulative.cumsum(x.to_tensor(), position, exclusive, reverse)
-    stand_in = creation.zeros([levels.count_rows(x.flat_values, dtypes.int64)])
+    stand_in = creation.zeros([count_rows(x.flat_values, dtypes.int64)])
     places = RaggedTensorToSparse(*x.nested_row_splits, stand_in)[0]
     return x.with_flat_values(gather_nd(sums, places))

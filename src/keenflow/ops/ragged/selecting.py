@@ -8,6 +8,7 @@ from keenflow.ops.cast import cast
 from keenflow.ops.indices import int_attribute
 from keenflow.ops.ragged import levels
 from keenflow.ops.ragged.broadcasting import check_same_splits
+from keenflow.ops.ragged.constructors import count_rows
 from keenflow.ops.ragged.levels import axis_within, rank_of, with_splits
 from keenflow.ops.ragged.ops import RaggedGather
 from keenflow.ops.ragged.rows import require, segment_ids_to_row_splits, splits_of
@@ -48,7 +49,7 @@ def _gathered(params: Any, indices: Any, axis: int, batch: int) -> Any:
         params = RaggedTensor.from_tensor(params, row_splits_dtype=indices.row_splits._dtype)
     dtype = params.row_splits._dtype
     if batch:
-        same = levels.count_rows(indices, dtype) == params.nrows()
+        same = count_rows(indices, dtype) == params.nrows()
         require(same, "`params` and `indices` must have the same number of rows.")
     if axis > 1:
         own = _gathered(indices, params.value_rowids(), 0, 0) if batch else indices
@@ -96,7 +97,7 @@ def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Any:
     if not rank_of(mask) or mask.dtype is not dtypes.bool:
         raise ValueError(f"The mask must be bool, with an axis: {mask.dtype.name} {mask.shape}")
     if rank_of(mask) == 1:
-        same = levels.count_rows(data, dtypes.int64) == levels.count_rows(mask, dtypes.int64)
+        same = count_rows(data, dtypes.int64) == count_rows(mask, dtypes.int64)
         require(same, "The mask must have the shape of the first axes of the data.")
         return _gathered(data, comparison.where(mask)[:, 0], 0, 0)
     data, mask = levels.as_ragged([data, mask])
@@ -124,9 +125,7 @@ def stack_dynamic_partitions(
     dtype = levels.splits_dtype([data])
     ids, count = cast(ids, dtype), cast(num_partitions, dtype)
     require((ids >= 0) & (ids < count), "Partitions must be from 0 to below `num_partitions`.")
-    require(
-        levels.count_rows(data, dtype) == levels.count_rows(ids, dtype), "Each slice needs one."
-    )
+    require(count_rows(data, dtype) == count_rows(ids, dtype), "Each slice needs one.")
     order = sorting.argsort(ids, stable=True)
     splits = segment_ids_to_row_splits(gathering.gather(ids, order), count)
     return with_splits(_gathered(data, order, 0, 0), splits)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import shapes
-from keenflow.core.errors import invalid
+from keenflow.core.errors import InvalidArgumentError, invalid
 from keenflow.core.op import Forward, Gradient
 from keenflow.core.shapes import Shape, Size, show
 from keenflow.core.tensor import Array, Tensor
@@ -31,7 +31,7 @@ def measure(places: Any, values: Any, sizes: Any) -> tuple[Size, Size]:
         count, rank = shapes.merge(places.shape, (None, None)) or ()
         (count,) = shapes.merge(values.shape, (count,)) or ()
         (rank,) = shapes.merge(sizes.shape, (rank,)) or ()
-    except Exception:
+    except InvalidArgumentError:
         raise invalid(
             "A sparse tensor needs indices [count,rank], values [count] and a shape [rank], not "
             f"{show(places.shape)}, {show(values.shape)} and {show(sizes.shape)}"

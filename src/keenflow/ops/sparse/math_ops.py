@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes, shapes
+from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 from keenflow.core.kernels import ArrayOperand
 from keenflow.core.op import Forward, Op, Operand, not_differentiable
@@ -141,7 +142,12 @@ SparseTensorDenseAdd = Op(
 )
 
 
-def _with_dense(name: str, combine: Callable[..., Array], rule: Callable[..., Any]) -> Op:
+def _with_dense(
+    name: str,
+    combine: Callable[..., Array],
+    rule: Callable[..., Any],
+    allowed: frozenset[DType] = dtypes.NUMBERS,
+) -> Op:
     """`rule(g, values, picked)` gives the gradients of the values and of the dense ones picked."""
 
     def kernel(places: Array, values: Array, sizes: Array, dense: Array) -> Array:
@@ -165,7 +171,7 @@ def _with_dense(name: str, combine: Callable[..., Array], rule: Callable[..., An
         f"SparseDenseCwise{name}",
         f"{PARTS.format('sp_')}, dense: T",
         "output: T",
-        types={"T": dtypes.INEXACT if name == "Div" else dtypes.NUMBERS},
+        types={"T": allowed},
         kernel=kernel,
         shape=lambda *operands: measure(*operands[:3])[:1],
         saves="sp_indices sp_values sp_shape dense",
@@ -179,7 +185,9 @@ def _after_one(sizes: Tensor) -> Tensor:
 
 SparseDenseCwiseAdd = _with_dense("Add", np.add, lambda g, x, y: (g, g))
 SparseDenseCwiseMul = _with_dense("Mul", np.multiply, lambda g, x, y: (g * y, g * x))
-SparseDenseCwiseDiv = _with_dense("Div", np.divide, lambda g, x, y: (g / y, -g * x / (y * y)))
+SparseDenseCwiseDiv = _with_dense(
+    "Div", np.divide, lambda g, x, y: (g / y, -g * x / (y * y)), dtypes.INEXACT
+)
 
 
 def _product_shape(

@@ -13,7 +13,8 @@ from keenflow.ops import creation, indices
 from keenflow.ops.windows import geometry, pool_ops
 
 
-def _declare(name: str, images: str, saves: str, gradient: Gradient) -> Op:
+def _declare(name: str, images: str, saves: str, gradient: Gradient, pools: bool = True) -> Op:
+    """`pools` says whether the result has the pooled shape, and not that of the image."""
     first = REGISTRY[name]
 
     def kernel(*inputs: Array, **attrs: Any) -> Any:
@@ -30,7 +31,7 @@ def _declare(name: str, images: str, saves: str, gradient: Gradient) -> Op:
             found: Shape = first.shape(*inputs[:-2], **window, **attrs)
             return found
         image = geometry.with_rank(inputs[0].shape, 4, "input")
-        return image if name == "MaxPoolGrad" else (image[0], None, None, None)
+        return (image[0], None, None, None) if pools else image
 
     def lower(m: Builder, *inputs: Term, **attrs: Any) -> Any:
         ksize, strides = (tuple(map(int, m.ints(sizes))) for sizes in inputs[-2:])
@@ -55,16 +56,16 @@ def _pool_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> indice
     return [REGISTRY["MaxPoolGradV2"](x, forward.output, g, *window, **forward.attrs), None, None]
 
 
-def _backward(name: str, transposed: str) -> Op:
+def _backward(name: str, transposed: str, pools: bool) -> Op:
     def gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> indices.Gradients:
         x, y, _, *window = forward.inputs
         for_upstream = REGISTRY[transposed](x, y, g, *window, **forward.attrs)
         return [creation.zeros_like(x), creation.zeros_like(y), for_upstream, None, None]
 
     images = "orig_input: T, orig_output: T, grad: T"
-    return _declare(name, images, "orig_input orig_output", gradient)
+    return _declare(name, images, "orig_input orig_output", gradient, pools)
 
 
 MaxPoolV2 = _declare(pool_ops.MaxPool.name, "input: T", "input out", _pool_gradient)
-MaxPoolGradV2 = _backward("MaxPoolGrad", "MaxPoolGradGradV2")
-MaxPoolGradGradV2 = _backward("MaxPoolGradGrad", "MaxPoolGradV2")
+MaxPoolGradV2 = _backward("MaxPoolGrad", "MaxPoolGradGradV2", pools=False)
+MaxPoolGradGradV2 = _backward("MaxPoolGradGrad", "MaxPoolGradV2", pools=True)

@@ -154,10 +154,10 @@ def route(x: Array, g: Array, axes: Axes, heights: Array | None = None) -> Array
     return result
 
 
-def pick(x: Array, values: Array, axes: Axes, heights: Array | None = None) -> Array:
+def pick(x: Array, values: Array, axes: Axes) -> Array:
     """The transpose of `route`: `values` at the place of each window's maximum."""
     result = np.zeros(counts(axes), values.dtype)
-    for tap, won in winners(x, axes, heights):
+    for tap, won in winners(x, axes):
         result[tap.windows] += masked(values[tap.reads], won)
     return result
 
