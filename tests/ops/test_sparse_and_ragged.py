@@ -76,3 +76,33 @@ def test_a_dense_column_is_broadcast_to_ragged_strings():
     words = tf.ragged.constant([["a", "b"], [], ["c"]])
     joined = tf.strings.join([words, [["1"], ["2"], ["3"]]])
     assert joined.to_list() == [[b"a1", b"b1"], [], [b"c3"]]
+
+
+def _masked(x):
+    is_there = tf.ones_like(x, tf.bool).to_tensor().numpy()
+    return np.ma.array(x.to_tensor().numpy(), mask=~is_there)
+
+
+_NESTED = [[[1, 2], [3]], [[4, 6, 9]], [[5], [7, 8], [2]]]
+_PAIRS = [[[1, 2], [3, 5]], [[4, 9]]]
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 1), (0, 2), (1, 2)])
+@pytest.mark.parametrize(("rows", "ragged_rank"), [(_NESTED, 2), (_PAIRS, 1)])
+def test_a_ragged_variance_survives_a_large_mean(rows, ragged_rank, axis):
+    x = tf.ragged.constant(rows, tf.float64, ragged_rank)
+    found = tf.math.reduce_variance(x + 1e9, axis)
+    flat = found.flat_values if isinstance(found, tf.RaggedTensor) else found
+    expected = np.ma.array(_masked(x).var(axis)).compressed()
+    np.testing.assert_allclose(flat.numpy().ravel(), expected, 1e-6)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize(("rows", "ragged_rank"), [(_NESTED, 2), (_PAIRS, 1)])
+def test_a_ragged_softmax_goes_along_any_axis(rows, ragged_rank, axis):
+    x = tf.ragged.constant(rows, tf.float64, ragged_rank)
+    powers = np.exp(_masked(x))
+    expected = (powers / powers.sum(axis, keepdims=True)).compressed()
+    traced = tf.function(lambda x: tf.nn.softmax(x, axis))
+    for found in (tf.nn.softmax(x, axis), traced(x)):
+        np.testing.assert_allclose(found.flat_values.numpy().ravel(), expected)

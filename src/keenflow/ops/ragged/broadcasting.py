@@ -48,6 +48,10 @@ def flat(operand: Any, ragged: Any) -> Any:
     for axis, lengths in enumerate([ragged.nrows(), *ragged.nested_row_lengths()]):
         fits = (sizes[axis] == 1) | (cast(lengths, dtypes.int64) == sizes[axis])
         require(fits, f"The dense operand does not fit the ragged rows along axis {axis}.")
+    return gather_nd(dense, piecewise.minimum(places_of(ragged), sizes - 1))
+
+
+def places_of(ragged: Any) -> Any:
+    """For each flat value, its index along the first axis and along each ragged one."""
     stand_in = batching.ones(measures.shape(ragged.flat_values)[0])
-    places = RaggedTensorToSparse(*ragged.nested_row_splits, stand_in)[0]
-    return gather_nd(dense, piecewise.minimum(places, sizes - 1))
+    return RaggedTensorToSparse(*ragged.nested_row_splits, stand_in)[0]

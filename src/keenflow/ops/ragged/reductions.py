@@ -12,9 +12,8 @@ from keenflow.ops.indices import known
 from keenflow.ops.nd_indexing import gather_nd
 from keenflow.ops.piecewise import maximum
 from keenflow.ops.ragged import levels
-from keenflow.ops.ragged.constructors import count_rows
+from keenflow.ops.ragged.broadcasting import places_of
 from keenflow.ops.ragged.levels import axis_within, with_splits
-from keenflow.ops.ragged.ops import RaggedTensorToSparse
 from keenflow.ops.ragged.rows import splits_of
 from keenflow.ops.ragged.selecting import without_id_axes
 from keenflow.ops.ragged.tensor import RaggedTensor
@@ -47,17 +46,30 @@ def _along(dense: _Function, segmented: _Function, x: Any, axis: int) -> Any:
     return by_segments(segmented, x.values, levels.columns(x), x.bounding_shape(1))
 
 
+def _axes(x: RaggedTensor, axis: Any) -> set[int]:
+    given = known(to_tensor(axis, hint=dtypes.int64))
+    if given is None:
+        raise ValueError("The axes along which to reduce a ragged tensor must be constant.")
+    return {axis_within(each, x.shape.rank) for each in given}
+
+
 def _reduced(dense: _Function, segmented: _Function, x: Any, axis: Any, keepdims: bool) -> Any:
     if axis is None:
         result = dense(x.flat_values)
         return movement.reshape(result, [1] * levels.rank_of(x)) if keepdims else result
-    given = known(to_tensor(axis, hint=dtypes.int64))
-    if given is None:
-        raise ValueError("The axes along which to reduce a ragged tensor must be constant.")
-    for position in sorted({axis_within(each, x.shape.rank) for each in given}, reverse=True):
+    for position in sorted(_axes(x, axis), reverse=True):
         x = _along(dense, segmented, x, position)
         x = movement.expand_dims(x, position) if keepdims else x
     return x
+
+
+def _for_each_value(reduction: _Function, x: RaggedTensor, axis: Any) -> Any:
+    """The result that each flat value is part of. Ragged results cannot be broadcast back."""
+    if axis is None:
+        return reduction(x, None, False)
+    axes = _axes(x, axis)
+    stays = [int(position not in axes) for position in range(x.ragged_rank + 1)]
+    return gather_nd(reduction(x, axis, True), places_of(x) * stays)
 
 
 reduce_sum = functools.partial(_reduced, reduce.reduce_sum, gathering.unsorted_segment_sum)
@@ -89,10 +101,10 @@ def reduce_all(x: Any, axis: Any, keepdims: bool) -> Any:
 def reduce_variance(x: RaggedTensor, axis: Any = None, keepdims: bool = False) -> Any:
     if x.dtype.is_complex:
         raise ValueError("The variance of a ragged tensor needs real numbers.")
-    # The difference of the two means cancels most of their digits.
     wide: Any = cast(x, dtypes.float64)
-    spread = reduce_mean(wide * wide, axis, keepdims) - reduce_mean(wide, axis, keepdims) ** 2
-    return cast(maximum(spread, 0), x.dtype if x.dtype.is_floating else dtypes.float64)
+    centred = wide.flat_values - _for_each_value(reduce_mean, wide, axis)
+    variance = reduce_mean(x.with_flat_values(centred * centred), axis, keepdims)
+    return cast(variance, x.dtype if x.dtype.is_floating else dtypes.float64)
 
 
 def segment_mean(data: Any, segment_ids: Any, num_segments: Any) -> Any:
@@ -112,8 +124,10 @@ def _totals_and_counts(data: Any, *ids_and_count: Any) -> list[Any]:
 
 def softmax(x: Any, axis: Any) -> Any:
     position = -1 if axis is None else axis
-    powers = exp(x - movement.stop_gradient(reduce_max(x, position, True)))
-    return powers / reduce_sum(powers, position, True)
+    peaks = movement.stop_gradient(_for_each_value(reduce_max, x, position))
+    powers = exp(x.flat_values - peaks)
+    totals = _for_each_value(reduce_sum, x.with_flat_values(powers), position)
+    return x.with_flat_values(powers / totals)
 
 
 def cumsum(x: RaggedTensor, axis: Any = 0, exclusive: Any = False, reverse: Any = False) -> Any:
@@ -122,6 +136,4 @@ def cumsum(x: RaggedTensor, axis: Any = 0, exclusive: Any = False, reverse: Any 
         return x.with_values(cumulative.cumsum(x.values, position - 1, exclusive, reverse))
     # Padding with zeros changes no sum, and each row is added up apart from the others.
     sums = cumulative.cumsum(x.to_tensor(), position, exclusive, reverse)
-    stand_in = creation.zeros([count_rows(x.flat_values, dtypes.int64)])
-    places = RaggedTensorToSparse(*x.nested_row_splits, stand_in)[0]
-    return x.with_flat_values(gather_nd(sums, places))
+    return x.with_flat_values(gather_nd(sums, places_of(x)))
