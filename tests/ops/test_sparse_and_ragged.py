@@ -106,3 +106,22 @@ def test_a_ragged_softmax_goes_along_any_axis(rows, ragged_rank, axis):
     traced = tf.function(lambda x: tf.nn.softmax(x, axis))
     for found in (tf.nn.softmax(x, axis), traced(x)):
         np.testing.assert_allclose(found.flat_values.numpy().ravel(), expected)
+
+
+def test_a_sparse_tensor_splits_into_many_pieces():
+    dense = np.arange(14 * 1003).reshape(14, 1003) % 3
+    pieces = tf.sparse.split(tf.sparse.from_dense(dense), 400, 1)
+    for piece, expected in zip(pieces, np.array_split(dense, 400, 1), strict=True):
+        np.testing.assert_array_equal(tf.sparse.to_dense(piece), expected)
+
+
+def test_the_ops_of_a_ragged_split_grow_with_its_pieces():
+    def ops(count):
+        def split(x, sizes):
+            return tf.split(x, sizes)
+
+        x = tf.RaggedTensor.from_row_lengths(tf.range(count), [1] * count)
+        traced = tf.function(split).get_concrete_function(x, tf.ones([count], tf.int32))
+        return len(traced.graph.get_operations())
+
+    assert ops(60) < 2.1 * ops(30)

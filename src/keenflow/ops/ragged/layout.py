@@ -15,6 +15,7 @@ from keenflow.ops.ragged.constructors import count_rows
 from keenflow.ops.ragged.levels import axis_within, with_splits
 from keenflow.ops.ragged.rows import require, splits_of
 from keenflow.ops.ragged.tensor import RaggedTensor
+from keenflow.ops.reduce import reduce_sum
 from keenflow.ops.transposing import transpose
 
 _ALL = slice(None)
@@ -131,9 +132,9 @@ def split(x: RaggedTensor, num_or_size_splits: Any, axis: Any = 0, num: Any = No
         if count is None:
             raise ValueError("Give `num`, since the number of sizes is not known.")
         given.shape.assert_is_compatible_with([count])
-        sizes = [given[i] for i in range(count)]
         # One size may be -1: whatever the others leave.
-        sizes = [n + cast(n == -1, n._dtype) * (total - sum(sizes)) for n in sizes]
+        filled = given + cast(given == -1, given._dtype) * (total - reduce_sum(given))
+        sizes = [filled[i] for i in range(count)]
     ends = [0, *accumulate(sizes)]
     require(joining.stack([ends[-1] == total, *[n >= 0 for n in sizes]]), "The sizes do not fit.")
     return [x[*[_ALL] * position, start:stop] for start, stop in pairwise(ends)]

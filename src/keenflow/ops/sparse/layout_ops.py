@@ -240,12 +240,15 @@ def _split(along: Array, places: Array, values: Array, sizes: Array, num_split: 
     if not 1 <= num_split <= sizes[axis]:
         raise invalid(f"num_split must be in [1, {sizes[axis]}], not {num_split}")
     width, wider = divmod(sizes[axis], num_split)
-    pieces, start, size = [], np.zeros_like(sizes), sizes.copy()
-    for number in range(num_split):
-        size[axis] = width + (number < wider)
-        pieces.append(_slice(places, values, sizes, start, size))
-        start[axis] += size[axis]
-    return [piece[part] for part in range(3) for piece in pieces]
+    piece_sizes = np.tile(sizes, (num_split, 1))
+    piece_sizes[:, axis] = widths = width + (np.arange(num_split) < wider)
+    starts = widths.cumsum() - widths
+    pieces = starts.searchsorted(places[:, axis], "right") - 1
+    order = pieces.argsort(kind="stable")
+    moved, pieces = places.take(order, 0), pieces[order]
+    moved[:, axis] -= starts[pieces]
+    cuts = pieces.searchsorted(np.arange(1, num_split))
+    return [*np.split(moved, cuts), *np.split(values.take(order), cuts), *piece_sizes]
 
 
 SparseSplit = Op(
