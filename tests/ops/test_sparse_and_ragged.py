@@ -125,3 +125,13 @@ def test_the_ops_of_a_ragged_split_grow_with_its_pieces():
         return len(traced.graph.get_operations())
 
     assert ops(60) < 2.1 * ops(30)
+
+
+def test_a_numpy_integer_past_the_last_row_is_an_index_error():
+    with pytest.raises(IndexError):
+        tf.ragged.constant(ROWS)[np.int64(4)]
+
+
+def test_a_ragged_range_names_a_dtype_that_it_lacks():
+    with pytest.raises(TypeError, match="int16"):
+        tf.ragged.range(tf.constant([2], tf.int16))

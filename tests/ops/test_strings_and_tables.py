@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import numpy as np
 import pytest
 
 import keenflow as tf
@@ -60,3 +61,22 @@ def test_a_checkpoint_holds_a_mutable_table(tmp_path):
     path = tf.train.Checkpoint(table=saved).write(str(tmp_path / "state"))
     tf.train.Checkpoint(table=restored).read(path).assert_consumed()
     assert restored.lookup(["a", "b", "c"]).numpy().tolist() == [1, 2, 0]
+
+
+def test_a_static_table_takes_the_same_nan_again():
+    pairs = tf.lookup.KeyValueTensorInitializer(["a", "b"], [np.nan, 1.0])
+    table = tf.lookup.StaticHashTable(pairs, 0.0)
+    pairs.initialize(table)
+    np.testing.assert_array_equal(table.lookup(tf.constant(["a", "b"])), [np.nan, 1])
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        tf.lookup.KeyValueTensorInitializer(["a", "b"], [np.nan, 2.0]).initialize(table)
+
+
+def test_the_width_of_ngrams_may_be_a_numpy_integer():
+    assert tf.strings.ngrams(["a", "b", "c"], np.int64(2)).numpy().tolist() == [b"a b", b"b c"]
+
+
+def test_ragged_strings_are_joined_by_a_list_of_axes_and_with_keepdims():
+    x = tf.ragged.constant([["a", "b"], ["c"]])
+    assert tf.strings.reduce_join(x, [1]).numpy().tolist() == [b"ab", b"c"]
+    assert tf.strings.reduce_join(x, keepdims=True).numpy().tolist() == [[b"abc"]]

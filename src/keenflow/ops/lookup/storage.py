@@ -13,6 +13,15 @@ from keenflow.core.shapes import show
 from keenflow.core.tensor import Array
 
 
+def _same(a: Any, b: Any) -> bool:
+    """NaN is a value like any other here."""
+    return bool(a == b or (a != a and b != b))
+
+
+def _same_entries(a: dict[Any, Any], b: dict[Any, Any]) -> bool:
+    return a == b or (a.keys() == b.keys() and all(_same(x, b[key]) for key, x in a.items()))
+
+
 class Table:
     """A mapping of scalars. Unless it is mutable, it is filled once."""
 
@@ -78,11 +87,12 @@ class Table:
         entries = dict(zip(listed_keys, listed_values, strict=True))
         if not self._is_mutable and len(entries) < keys.size:
             for key, value in zip(listed_keys, listed_values, strict=True):
-                if entries[key] is not value and entries[key] != value:
+                if not _same(entries[key], value):
                     message = f"The key {key!r:.80} has two values: {value} and {entries[key]}"
                     raise FailedPreconditionError(None, None, message)
         with self._lock:
-            if not self._is_mutable and self._entries not in (None, entries):
+            old = self._entries
+            if not (self._is_mutable or old is None or _same_entries(old, entries)):
                 message = "The table is already initialized, with other entries"
                 raise FailedPreconditionError(None, None, message)
             self._entries = entries

@@ -10,7 +10,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.op import Forward, Op
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import creation, gathering, joining, movement
+from keenflow.ops import assertions, creation, gathering, joining, movement
 from keenflow.ops.complex_numbers import conj, real
 from keenflow.ops.matrices import common, eigen
 from keenflow.ops.matrices.common import as_column, as_row, declare, same, split, stacked
@@ -196,6 +196,12 @@ def eigh_tridiagonal(
     """
     if select not in ("a", "i", "v"):
         raise ValueError(f"`select` must be 'a', 'i' or 'v', not {select!r}")
+    if select != "a":
+        if select_range is None:
+            raise ValueError(f"`select_range` is required when `select` is {select!r}")
+        low, high = select_range[0], select_range[1]
+        rises = to_tensor(low <= high if select == "i" else low < high)
+        assertions.require(rises, "`select_range` must not be empty.", None, None)
     main = to_tensor(alpha)
     matrix = diag(main)
     if main._shape != (1,):
@@ -203,8 +209,8 @@ def eigh_tridiagonal(
     values, *vectors = [eigen.eigvalsh(matrix)] if eigvals_only else eigen.eigh(matrix)
     results = [real(values), *vectors]
     if select == "i":
-        results = [x[..., select_range[0] : select_range[1] + 1] for x in results]
+        results = [x[..., low : high + 1] for x in results]
     elif select == "v":
-        chosen = (results[0] > select_range[0]) & (results[0] <= select_range[1])
+        chosen = (results[0] > low) & (results[0] <= high)
         results = [gathering.boolean_mask(x, chosen, axis) for axis, x in enumerate(results)]
     return results[0] if eigvals_only else tuple(results)

@@ -75,6 +75,8 @@ def range(
     given = (0, starts, deltas) if limits is None else (starts, limits, deltas)
     bounds = [to_tensor(x, dtype and dtypes.as_dtype(dtype)) for x in given]
     if dtype is None:
+        if others := [x._dtype.name for x in bounds if x._dtype not in _WIDENING]:
+            raise TypeError(f"A range is of int32, int64, float32 or float64, not {others[0]}.")
         widest = max((x._dtype for x in bounds), key=_WIDENING.index)
         bounds = [cast(x, widest) for x in bounds]
     splits, values = RaggedRange(*bounds, Tsplits=dtypes.as_dtype(row_splits_dtype))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from keenflow.core.tensor import Tensor
 from keenflow.ops import measures, ranges
 from keenflow.ops.cast import cast
@@ -59,7 +61,8 @@ def _along_rows(x: Any, keys: list[Any]) -> Any:
     if isinstance(key, slice):
         chosen = x if _is_all(key) else _take(x, ranges.range(x.nrows())[key])
         return _within_rows(chosen, rest)
-    if isinstance(key, int) and (count := known(x.nrows())) and not -count[0] <= key < count[0]:
+    is_plain = isinstance(key, int | np.integer)
+    if is_plain and (count := known(x.nrows())) and not -count[0] <= key < count[0]:
         raise IndexError(f"Row {key} is out of range for a ragged tensor of {count[0]} rows.")
     return _along_rows(x.values[x.row_starts()[key] : x.row_limits()[key]], rest)
 

@@ -13,7 +13,8 @@ from keenflow.core.errors import OutOfRangeError, invalid
 from keenflow.core.op import Op, not_differentiable
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array
-from keenflow.ops import indices, measures, places, ranges
+from keenflow.ops import batching, indices, measures, places, ranges
+from keenflow.ops.ragged.levels import rank_of
 from keenflow.ops.ragged.tensor import RaggedTensor
 from keenflow.ops.strings.elements import as_bytes, listed, run, shaped_like
 
@@ -128,9 +129,10 @@ def reduce_join(
 
 
 def _join_ragged(x: RaggedTensor, axis: Any, keepdims: bool, separator: str) -> Any:
-    if axis is None and not keepdims:
-        return reduce_join(x.flat_values, separator=separator)
-    if not isinstance(axis, int) or x._axis(axis) != x._axis(-1):
+    if axis is None:
+        whole = reduce_join(x.flat_values, separator=separator)
+        return batching.reshaped(whole, [1] * rank_of(x)) if keepdims else whole
+    if [x._axis(each) for each in indices.known(to_tensor(axis)) or ()] != [x._axis(-1)]:
         raise NotImplementedError("A ragged tensor is joined along its last axis, or as a whole.")
     if x.shape.rank != 2:
         return x.with_values(reduce_join(x.values, -1, keepdims, separator))

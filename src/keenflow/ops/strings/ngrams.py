@@ -1,5 +1,6 @@
 """N-grams: each run of neighbouring strings in a row, joined."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -76,7 +77,7 @@ def ngrams(
     name: str | None = None,
 ) -> Any:
     """Joins each run of `ngram_width` strings along the last axis. A list gives several widths."""
-    widths = [ngram_width] if isinstance(ngram_width, int) else list(ngram_width)
+    widths = list(ngram_width) if isinstance(ngram_width, Iterable) else [ngram_width]
     if min(widths, default=0) < 1 or (padding_width is not None and padding_width < 1):
         raise ValueError("`ngram_width` and `padding_width` must be positive.")
     if padding_width is not None and pad_values is None:
