@@ -28,7 +28,7 @@ from keenflow.ops.sparse.tensor import checked
 def count_rows(values: Any, dtype: DType) -> Tensor:
     """The size of the first axis of a dense or ragged tensor."""
     if isinstance(values, Constructors):
-        return values.nrows(dtype)  # type: ignore[attr-defined, no-any-return]
+        return values.nrows(dtype)  # type: ignore[attr-defined]
     return measures.shape(values, dtype)[0]
 
 
