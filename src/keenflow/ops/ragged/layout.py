@@ -11,9 +11,11 @@ from keenflow.ops.gathering import gather
 from keenflow.ops.indices import known
 from keenflow.ops.ragged import levels, selecting
 from keenflow.ops.ragged.broadcasting import check_same_splits
+from keenflow.ops.ragged.constructors import count_rows
 from keenflow.ops.ragged.levels import axis_within, with_splits
 from keenflow.ops.ragged.rows import require, splits_of
 from keenflow.ops.ragged.tensor import RaggedTensor
+from keenflow.ops.reduce import reduce_sum
 from keenflow.ops.transposing import transpose
 
 _ALL = slice(None)
@@ -46,7 +48,7 @@ def _joined(parts: list[Any], axis: int, is_new: bool) -> Any:
             return joining.stack(parts, axis)
     dtype = levels.splits_dtype(parts)
     if axis == 0 and is_new:
-        counts = joining.stack([levels.count_rows(x, dtype) for x in parts])
+        counts = joining.stack([count_rows(x, dtype) for x in parts])
         is_flat = parts[0].shape.rank == 1
         rows = _joined(parts if is_flat else levels.as_ragged(parts), 0, False)
         return with_splits(rows, splits_of(counts))
@@ -130,9 +132,9 @@ def split(x: RaggedTensor, num_or_size_splits: Any, axis: Any = 0, num: Any = No
         if count is None:
             raise ValueError("Give `num`, since the number of sizes is not known.")
         given.shape.assert_is_compatible_with([count])
-        sizes = [given[i] for i in range(count)]
         # One size may be -1: whatever the others leave.
-        sizes = [n + cast(n == -1, n._dtype) * (total - sum(sizes)) for n in sizes]
+        filled = given + cast(given == -1, given._dtype) * (total - reduce_sum(given))
+        sizes = [filled[i] for i in range(count)]
     ends = [0, *accumulate(sizes)]
     require(joining.stack([ends[-1] == total, *[n >= 0 for n in sizes]]), "The sizes do not fit.")
     return [x[*[_ALL] * position, start:stop] for start, stop in pairwise(ends)]
