@@ -10,32 +10,24 @@ from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from keenflow.core import dtypes, errors, shapes
+from keenflow.core import dtypes, shapes
 from keenflow.core.dtypes import DType
-from keenflow.core.kernels import run_kernel
-from keenflow.core.lowering import NotLowered
 from keenflow.core.op import Effect
-from keenflow.core.shapes import Shape, Size
+from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Graph, Node, Value
 from keenflow.jit import parts, preparation, schedule
 from keenflow.jit.extents import Extent, Scope
 from keenflow.jit.flow import blocks
-from keenflow.jit.flow.builder import FlowBuilder
 from keenflow.jit.flow.lists import Listed, is_too_large
 from keenflow.jit.flow.room import Room
 from keenflow.jit.loops import Plan
+from keenflow.jit.nodes import NodeBuilder
 from keenflow.jit.patterns import Source
 from keenflow.jit.terms import Input, Term, Trimmed, reachable
 
-# A random op writes its counter.
-_WRITING = Effect.WRITE | Effect.RANDOM
-_MOST_FOLDED_ELEMENTS = 1024
 # After this many, no list at all is lowered.
 _MOST_ATTEMPTS = 5
-# Up to here, no offset or arena size can overflow 64 bits. It also keeps fused code from
-# labouring for hours through an array that NumPy would have refused to allocate.
-_MOST_ELEMENTS = 1 << 38
 
 
 class Held(NamedTuple):
@@ -101,32 +93,12 @@ def stage(
     return staged
 
 
-class _Operand(NamedTuple):
-    """A value as shape rules see it. With no term, only a run will tell its shape."""
-
-    dtype: DType
-    term: Term | None
-    held: Shape
-
-    @property
-    def shape(self) -> Shape:
-        return None if self.term is None else self.term.shape
-
-    @property
-    def value(self) -> Array | None:
-        if self.term is None:
-            return None
-        if self.term.constant is not None:
-            return self.term.constant
-        return self.term.builder.known.elements(self.term)
-
-
 def _may_vary(term: Term | None) -> bool:
     return term is None or any(isinstance(size, Extent) for size in term.shape)
 
 
-class Stager(FlowBuilder):
-    """No node that gives a `refused` value is lowered. If any has `escaped`, the run is void."""
+class Stager(NodeBuilder):
+    """Cuts the graph into stages. If a list has `escaped` from a segment, the run is void."""
 
     def __init__(
         self,
@@ -136,19 +108,14 @@ class Stager(FlowBuilder):
         room: Room,
         refused: Set[Value],
     ) -> None:
-        super().__init__(self._preset_constant, threads, room)
-        self.refused = refused
+        self.slots = graph.slots()
+        super().__init__(len(self.slots), threads, room, refused)
         self.escaped: dict[Value, Listed] = {}
         self.graph = graph
-        self.slots = graph.slots()
-        self.slot_count = len(self.slots)
-        self.preset: dict[int, tuple[Array, DType]] = {}
         self.stages: list[Stage] = []
         self.last_use = {v: n for n, node in enumerate(graph.nodes) for v in node.inputs}
         self.last_use |= dict.fromkeys(graph.outputs, len(graph.nodes))
         self.terms: dict[Value, Term | None] = {}
-        # The variables whose shapes are known, by handle.
-        self.held: dict[Term | None, Source] = {}
         for slot, (value, source) in enumerate(zip(self.slots, sources, strict=False)):
             self.terms[value] = self._source_term(slot, value, source)
         self._begin_segment()
@@ -165,52 +132,10 @@ class Stager(FlowBuilder):
             return self.constant(source.elements, source.dtype)
         return self.reshape(self.literal(list(source.elements.flat), source.dtype), source.shape)
 
-    def _new_slot(self) -> int:
-        self.slot_count += 1
-        return self.slot_count - 1
-
-    def _preset_constant(self, array: Array, dtype: DType) -> int:
-        slot = self._new_slot()
-        self.preset[slot] = array, dtype
-        return slot
-
     def _begin_segment(self) -> None:
         self.segment = Stage()
         self.pending: dict[Value, Term] = {}
-        self.initial: dict[Term, Input] = {}
-        self.checks, self.written = [], {}
-
-    # The rest of the `Builder` protocol
-
-    def initial_value(self, handle: Term) -> Input:
-        if handle not in self.initial:
-            source = self.held.get(handle)
-            if source is None or source.dtype not in self.native_dtypes:
-                raise NotLowered
-            self.initial[handle] = self.input(self._new_slot(), source.dtype, source.shape)
-        return self.initial[handle]
-
-    def own_variable(self, handle: Array, dtype: DType, shape: Sequence[Size]) -> Term:
-        term = self.stored(handle, dtypes.resource)
-        self.held[term] = Source(dtype, tuple(shape))
-        return term
-
-    def call(self, graph: Graph, inputs: Sequence[Term], captured: Sequence[Array]) -> list[Term]:
-        terms = dict(zip(graph.inputs, inputs, strict=False))
-        arrays = dict(zip(graph.inputs[len(inputs) :], captured, strict=True)) | graph.constants
-        terms |= {value: self.constant(array, value.dtype) for value, array in arrays.items()}
-        for node in graph.nodes:
-            try:
-                _, results = self._walk(node, [terms[value] for value in node.inputs])
-            except errors.OpError:
-                # The node may never be reached.
-                raise NotLowered from None
-            if results is None or any(isinstance(term, Trimmed) for term in results):
-                raise NotLowered
-            terms.update(zip(node.outputs, results, strict=True))
-        return [terms[value] for value in graph.outputs]
-
-    # The walk
+        self.initial, self.checks, self.written = {}, [], {}
 
     def run(self) -> Staged:
         nodes, staged_to = self.graph.nodes, 0
@@ -234,60 +159,6 @@ class Stager(FlowBuilder):
                 self.terms[value] = None if isinstance(term, Trimmed) else term
         self._end_segment(len(self.graph.nodes))
         return Staged(self.stages, self.preset, self.slot_count)
-
-    def _walk(
-        self, node: Node, inputs: Sequence[Term | None]
-    ) -> tuple[Sequence[Shape], Sequence[Term] | None]:
-        """The shapes of a node's outputs, and their terms if it has any."""
-        output_shapes = self._output_shapes(node, inputs)
-        counts = list(map(shapes.element_count, output_shapes))
-        if any(count is not None and count > _MOST_ELEMENTS for count in counts):
-            raise errors.ResourceExhaustedError(None, None, f"{node.op.name} is too large")
-        if not self.refused.isdisjoint(node.outputs):
-            return output_shapes, None
-        return output_shapes, self._folded(node, inputs, counts) or self._lowered(node, inputs)
-
-    def _output_shapes(self, node: Node, inputs: Sequence[Term | None]) -> Sequence[Shape]:
-        results = node.op.shape(*map(self._operand, node.inputs, inputs), **node.attrs)
-        return [results] if node.op.single_output else results
-
-    def _operand(self, value: Value, term: Term | None) -> _Operand:
-        return _Operand(value.dtype, term, self.held[term].shape if term in self.held else None)
-
-    def _folded(
-        self, node: Node, inputs: Sequence[Term | None], counts: Sequence[Size]
-    ) -> list[Term] | None:
-        arrays: list[Any] = [term and term.constant for term in inputs]
-        if node.op.effects or any(array is None for array in arrays):
-            return None
-        if any(value.dtype is dtypes.variant for value in node.outputs):
-            return None
-        if not all(isinstance(n, int) and n <= _MOST_FOLDED_ELEMENTS for n in counts):
-            return None
-        input_dtypes = [value.dtype for value in node.inputs]
-        output_dtypes = [value.dtype for value in node.outputs]
-        try:
-            results = run_kernel(node.op, arrays, node.attrs, input_dtypes, output_dtypes)
-        except errors.OpError:
-            return None
-        return list(map(self.constant, results, output_dtypes))
-
-    def _lowered(self, node: Node, inputs: Sequence[Term | None]) -> Sequence[Term] | None:
-        if node.op.lower is None or None in inputs:
-            return None
-        check_count, read_count = len(self.checks), len(self.initial)
-        written = dict(self.written) if node.op.effects & _WRITING else self.written
-        try:
-            results = node.op.lower(self, *inputs, **node.attrs)
-        except NotLowered:
-            del self.checks[check_count:]
-            while len(self.initial) > read_count:
-                self.initial.popitem()
-            self.written = written
-            return None
-        terms: Sequence[Term] = [results] if node.op.single_output else results or ()
-        assert [term.dtype for term in terms] == [value.dtype for value in node.outputs], node.op
-        return terms
 
     def _add_kernel_stage(self, position: int, node: Node, output_shapes: Sequence[Shape]) -> None:
         """Runs a node before the open segment if it can, so as not to cut the segment in two."""
