@@ -72,3 +72,29 @@ def test_a_large_graph_leaves_the_collector_as_it_was(collecting):
         assert gc.isenabled() == collecting
     finally:
         gc.enable()
+
+
+def nodes_visited_to_create(count):
+    class Counted(list):
+        visits = 0
+
+        def __reversed__(self):
+            for node in super().__reversed__():
+                Counted.visits += 1
+                yield node
+
+    variables = []
+
+    @tf.function(autograph=False)
+    def create(x):
+        x._graph.nodes = Counted(x._graph.nodes)
+        while len(variables) < count:
+            variables.append(tf.Variable(x + x * len(variables)))
+
+    create(tf.ones([2]))
+    assert [float(variable[0]) for variable in variables] == list(range(1, count + 1))
+    return Counted.visits
+
+
+def test_a_new_variable_does_not_search_the_whole_trace_for_its_value():
+    assert 0 < nodes_visited_to_create(80) < 5 * nodes_visited_to_create(20)

@@ -83,7 +83,8 @@ def _retraced(
         [tracer.value_of((x if isinstance(x, TensorLike) else to_tensor(x))._identity()) for x in y]
         for y in (xs, stops)
     ]
-    nodes = _between(graph, set(sources), set(targets))
+    watched, cut = set(sources), set(stopped)
+    nodes = _between(graph, watched, set(targets))
     tensors: dict[Value, Tensor] = {x: TracedTensor(graph, x, "value:0") for x in graph.slots()}
     copied: dict[Value, Value] = {}
     with GradientTape(persistent=True, watch_accessed_variables=False) as tape:
@@ -95,9 +96,9 @@ def _retraced(
             if node in graph.overrides:
                 graph.overrides[node].replay(tensors, copied)
             for value in node.outputs:
-                if value in stopped:
+                if value in cut:
                     tensors[value] = tensors[value]._alias(None)
-                if value in sources:
+                if value in watched:
                     tape._recording.watch(tensors[value])
     copied.update({value: tracer.value_of(tensor) for value, tensor in tensors.items()})
     return tape, [tensors[value] for value in targets], [tensors[value] for value in sources]

@@ -49,7 +49,9 @@ class TracedTensor(Tensor):
     @property
     def device(self) -> str:
         """The device that its op asks for. It is empty if there is none."""
-        asked = (spec for node, spec in self._graph.devices.items() if self._ir in node.outputs)
+        # From the end, since it is mostly asked of a tensor that has just been made.
+        placed = reversed(self._graph.devices.items())
+        asked = (spec for node, spec in placed if self._ir in node.outputs)
         return next(asked, ANYWHERE).to_string()
 
     @property

@@ -116,12 +116,15 @@ class Tracer(KeepsOverrides):
         if isinstance(tensor, EagerTensor):
             return tensor
         target = self.value_of(tensor)
-        wanted = {target}
+        missing = set() if self._has(target) else {target}
         pending = []
         for node in reversed(self.graph.nodes):
-            if any(value in wanted and not self._has(value) for value in node.outputs):
+            if not missing:
+                break
+            if not missing.isdisjoint(node.outputs):
                 pending.append(node)
-                wanted.update(node.inputs)
+                missing.difference_update(node.outputs)
+                missing.update(value for value in node.inputs if not self._has(value))
         with switch_context(None):
             for node in reversed(pending):
                 outputs = dispatch.execute(node.op, [*map(self._now, node.inputs)], node.attrs)

@@ -7,7 +7,7 @@ array that a variable has lent to a reader is never written again, so a new valu
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,8 @@ from keenflow.jit.terms import (
 _SETS_KEPT = 4
 
 
-def worth_keeping(roots: Sequence[Term], steady: Collection[int]) -> list[Term]:
-    """The last terms on the way to the roots that read only the inputs in the `steady` slots."""
+def worth_keeping(roots: Sequence[Term], is_steady: Callable[[int], bool]) -> list[Term]:
+    """The last terms on the way to the roots that read only the inputs in steady slots."""
     terms = reachable(roots)
     if not any(isinstance(term, Sliding) for term in terms):
         return []
@@ -44,7 +44,7 @@ def worth_keeping(roots: Sequence[Term], steady: Collection[int]) -> list[Term]:
     kept: dict[Term, None] = {}
     for term in terms:
         if isinstance(term, Input):
-            if term.slot in steady and _has_no_symbols(term):
+            if is_steady(term.slot) and _has_no_symbols(term):
                 reads[term] = True
         elif _is_movable(term) and all(arg in reads for arg in term.args):
             reads[term] = any(reads[arg] for arg in term.args)

@@ -272,9 +272,11 @@ class Stager(NodeBuilder):
         Returns what gives each root in terms of that stage's results.
         """
         first = len(self.graph.inputs)
-        steady = {term.slot for term in self.initial.values() if term not in written}
-        steady.update(self.preset, range(first, first + len(self.graph.constants)))
-        kept = preparation.worth_keeping(roots, steady)
+        constants = range(first, first + len(self.graph.constants))
+        unwritten = {term.slot for term in self.initial.values() if term not in written}
+        kept = preparation.worth_keeping(
+            roots, lambda slot: slot in unwritten or slot in self.preset or slot in constants
+        )
         if not kept:
             return lambda root: root
         inputs = {term: self.input(self._new_slot(), term.dtype, term.shape) for term in kept}
