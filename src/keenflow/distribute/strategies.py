@@ -17,7 +17,8 @@ from keenflow.distribute.reducers import CrossDeviceOps, ReductionToOneDevice, c
 from keenflow.distribute.replica_context import ReplicaContext
 from keenflow.distribute.values import ValueContext, local_results, regroup, select
 from keenflow.function import autograph
-from keenflow.function.polymorphic import BoundFunction, Function, function
+from keenflow.function.methods import BoundFunction
+from keenflow.function.polymorphic import Function, function
 from keenflow.ops import cast, measures, reduce
 from keenflow.ops.variable import Variable
 

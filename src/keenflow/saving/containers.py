@@ -13,7 +13,8 @@ from typing import Any
 from keenflow.core import nest
 from keenflow.core.trackable import CHECKPOINT, SAVED_MODEL, Trackable
 from keenflow.function.concrete import ConcreteFunction
-from keenflow.function.polymorphic import BoundFunction, Function
+from keenflow.function.methods import BoundFunction
+from keenflow.function.polymorphic import Function
 from keenflow.ops.variable import unwrapped
 
 FUNCTIONS = (Function, BoundFunction, ConcreteFunction)

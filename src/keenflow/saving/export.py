@@ -12,7 +12,8 @@ from keenflow.formats.writing import model as kinds
 from keenflow.formats.writing.folder import write_folder
 from keenflow.formats.writing.model import ModelWriter
 from keenflow.function.concrete import ConcreteFunction
-from keenflow.function.polymorphic import BoundFunction, function
+from keenflow.function.methods import BoundFunction
+from keenflow.function.polymorphic import function
 from keenflow.ops.assets import Asset
 from keenflow.ops.variable import Variable
 from keenflow.ops.variable_saving import VALUE
