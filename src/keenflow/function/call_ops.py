@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,33 +14,27 @@ from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, EagerTensor, Tensor, is_literal
 from keenflow.function.compiling import Compiler
 from keenflow.function.program import Program
+from keenflow.graph.closed import ClosedGraph, effects_of
 from keenflow.graph.ir import Graph
-from keenflow.graph.tracing import replay
 
 
-class GraphBody:
-    """The `Body` of a call. `literals` are the graph's last inputs, which no caller passes."""
+class GraphBody(ClosedGraph):
+    """The `Body` of a call."""
 
     def __init__(self, graph: Graph, literals: Sequence[EagerTensor], compiler: Compiler) -> None:
-        self.graph = graph
-        self.literals = literals
+        super().__init__(graph, literals)
         self.compiler = compiler
-        self.parameters = graph.inputs[: len(graph.inputs) - len(literals)]
         self.requests = frozenset(graph.devices.values())
         homes = {value: spec for node, spec in graph.devices.items() for value in node.outputs}
         self.output_requests = [homes.get(value, ANYWHERE) for value in graph.outputs]
-        self.effects = _effects(graph.nodes)
         self.may_wait = Effect.WAIT in self.effects
         self.input_dtypes = [value.dtype for value in self.parameters]
         self._takes_handles = dtypes.resource in self.input_dtypes
-        self.placed_effects = _effects(graph.devices)
+        self.placed_effects = effects_of(graph.devices)
 
     @functools.cached_property
     def program(self) -> Program:
         return Program(self.graph, [tensor._value for tensor in self.literals], self.compiler)
-
-    def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return replay(self.graph, [*inputs, *self.literals])
 
     def check_shapes(self, arrays: Sequence[Any]) -> None:
         """The graph may have been simplified for its shapes."""
@@ -93,7 +86,3 @@ def call_op(graph: Graph, captures: Sequence[Any], compiler: Compiler) -> tuple[
     reordered = copy.copy(graph)
     reordered.inputs = [*graph.inputs[:count], *passed, *literals]
     return GraphBody(reordered, list(literals.values()), compiler).as_op(), list(passed.values())
-
-
-def _effects(nodes: Any) -> Effect:
-    return functools.reduce(operator.or_, {node.op.effects for node in nodes}, Effect.NONE)

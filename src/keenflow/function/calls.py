@@ -16,6 +16,7 @@ from keenflow.function.call_ops import call_op
 from keenflow.function.compiling import Compiler
 from keenflow.function.locks import new_lock
 from keenflow.function.program import Program
+from keenflow.graph.closed import effects_of
 from keenflow.graph.ir import Graph, Value
 from keenflow.graph.traced_tensor import TracedTensor, out_of_scope
 from keenflow.graph.tracing import Tracer, replay
@@ -29,7 +30,7 @@ class GraphFunction:
         self.captures = captures
         self.compiler = compiler
         self.output_dtypes = [value.dtype for value in graph.outputs]
-        waits = any(Effect.WAIT in op.effects for op in {node.op for node in graph.nodes})
+        waits = Effect.WAIT in effects_of(graph.nodes)
         on_host = all(type(x) is EagerTensor for x in captures)
         self.is_plain = on_host and not (graph.devices or waits)
         self._program: Program | None = None

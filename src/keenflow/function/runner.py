@@ -29,6 +29,14 @@ def _decline(*arrays: Array) -> None:
     return None
 
 
+class Inner:
+    """A graph in an attribute of a control-flow op, which that op's kernel runs."""
+
+    @property
+    def runner(self) -> "Runner":
+        raise NotImplementedError
+
+
 class Runner:
     """Takes the arrays of the parameters, then those of the captures. `graph` is optimised.
 
@@ -119,7 +127,7 @@ class Runner:
     def _inner_runners(self) -> list["Runner"]:
         attrs = [x for node in self.graph.nodes if node.op.expand for x in node.attrs.values()]
         flat = [x for attr in attrs for x in (attr if type(attr) is tuple else (attr,))]
-        return [x.program.runner for x in flat if hasattr(x, "program")]
+        return [x.runner for x in flat if isinstance(x, Inner)]
 
     def _size_lists(self, contents: Sequence[Array]) -> dict[int, Array]:
         return {n: contents[n] for n, x in self._sizes if patterns.lists_sizes(x, contents[n])}

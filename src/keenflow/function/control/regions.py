@@ -2,38 +2,32 @@
 
 import copy
 import functools
-import operator
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from keenflow.core.op import Effect
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Tensor, is_literal
 from keenflow.function.compiling import Compiler
 from keenflow.function.program import Program
-from keenflow.graph.ir import Graph, Value
+from keenflow.function.runner import Inner, Runner
+from keenflow.graph.closed import ClosedGraph
+from keenflow.graph.ir import Value
 from keenflow.graph.traced_tensor import TracedTensor
-from keenflow.graph.tracing import Tracer, replay
+from keenflow.graph.tracing import Tracer
 
 
-class Subgraph:
-    """A graph whose inputs are those of its op, followed by `literals`."""
-
-    def __init__(self, graph: Graph, literals: Sequence[Any]) -> None:
-        self.graph = graph
-        self.literals = literals
-        self.parameters = graph.inputs[: len(graph.inputs) - len(literals)]
-        effects = {node.op.effects for node in graph.nodes}
-        self.effects: Effect = functools.reduce(operator.or_, effects, Effect.NONE)
+class Subgraph(ClosedGraph, Inner):
+    """A branch, or a loop's test or body. Its parameters are the inputs of its op."""
 
     @functools.cached_property
     def program(self) -> Program:
         literals = [tensor._value for tensor in self.literals]
         return Program(self.graph, literals, Compiler(None, waits=True))
 
-    def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return replay(self.graph, [*inputs, *self.literals])
+    @property
+    def runner(self) -> Runner:
+        return self.program.runner
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "program"}
