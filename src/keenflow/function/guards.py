@@ -34,7 +34,7 @@ MISS: Any = object()
 Guard = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
-class _UnusualError(Exception):
+class UnusualCallError(Exception):
     """The call needs a conversion that only the general path does."""
 
 
@@ -53,14 +53,14 @@ def make_guard(
     function: GraphFunction,
     results: Any,
     taken: Collection[tuple[Shape, ...]] = (),
-    writer: "_Writer | None" = None,
+    writer: "GuardWriter | None" = None,
 ) -> Guard | None:
     """A guard for calls like this one, which has matched `call_type`.
 
     `results` is the returned structure, with the place of an output or None at each leaf.
     `taken` has the shapes that belong to other traces.
     """
-    writer = writer or _Writer(call_type.shapes)
+    writer = writer or GuardWriter(call_type.shapes)
     arguments = signature.bind(*writer.unpack_call(args, kwargs), omit=True)
     try:
         for layout, given in zip(call_type.layout.children, arguments.values, strict=True):
@@ -68,7 +68,7 @@ def make_guard(
                 writer.check(layout, *given)
             elif given is not OMITTED and not isinstance(layout, Literal):
                 writer.check(layout, writer.constant(given), given)
-    except _UnusualError:
+    except UnusualCallError:
         return None
     if taken:
         writer.miss_if(f"({_commas(writer.leaf_shapes)}) in {writer.constant(taken)}")
@@ -85,7 +85,7 @@ def _compile(source: str) -> CodeType:
     return compile(source, "<tf.function call>", "exec")
 
 
-class _Writer:
+class GuardWriter:
     def __init__(self, wanted: Sequence[Shape]) -> None:
         self.leaf_shapes: list[str] = []
         self._wanted = wanted
@@ -119,7 +119,7 @@ class _Writer:
         if isinstance(layout, TensorSlot):
             return self._check_tensor(layout, name, value)
         if type(value) is not layout.kind:
-            raise _UnusualError
+            raise UnusualCallError
         self.miss_if(f"type({name}) is not {self.constant(layout.kind)}")
         if isinstance(layout, VariableSlot):
             self._check_variable(layout, name)
@@ -150,7 +150,11 @@ class _Writer:
             else:
                 array = self._let(f"{self.constant(np.array)}({name})")
         else:
-            raise _UnusualError
+            raise UnusualCallError
+        self._take_array(array)
+
+    def _take_array(self, array: str) -> None:
+        """Makes the array the next input, if it has that input's shape."""
         shape = self._wanted[len(self._arrays)]
         if shapes.is_known(shape):
             self.miss_if(f"{array}.shape != {self.constant(shape)}")

@@ -7,7 +7,7 @@ only to take arrays out of their tensors, and to label the results with their de
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from keenflow.core import dtypes, errors, shapes
+from keenflow.core import dtypes, errors
 from keenflow.core.contexts import default_context
 from keenflow.core.device_spec import HOST, DeviceSpec
 from keenflow.core.device_tensors import DeviceTensor
@@ -18,7 +18,7 @@ from keenflow.core.tensor import EagerTensor
 from keenflow.function import roles
 from keenflow.function.calls import GraphFunction
 from keenflow.function.concrete import ConcreteFunction
-from keenflow.function.guards import Guard, _UnusualError, _Writer, make_guard
+from keenflow.function.guards import Guard, GuardWriter, UnusualCallError, make_guard
 from keenflow.function.layout import Layout, Referent, TensorSlot
 from keenflow.ops.variable import Variable
 
@@ -71,7 +71,7 @@ def _is_on_cpu(tensor: Any) -> bool:
     return type(tensor) is EagerTensor or (_is_placed(tensor) and tensor._device.is_host)
 
 
-class _RoleWriter(_Writer):
+class _RoleWriter(GuardWriter):
     def __init__(self, wanted: Sequence[Shape], homes: Sequence[Device]) -> None:
         super().__init__(wanted)
         self._homes = homes
@@ -94,21 +94,13 @@ class _RoleWriter(_Writer):
 
     def _check_placed(self, layout: TensorSlot, name: str, value: DeviceTensor) -> None:
         if not value._device.is_host or layout.dtype is dtypes.resource:
-            raise _UnusualError
+            raise UnusualCallError
         self.miss_if(
             f"type({name}) is not {self.constant(DeviceTensor)}",
             f"{name}._device is not {self.constant(value._device)}",
             f"{name}._dtype is not {self.constant(layout.dtype)}",
         )
-        array = self._let(f"{name}._buffer")
-        wanted = self._wanted[len(self._arrays)]
-        if shapes.is_known(wanted):
-            self.miss_if(f"{array}.shape != {self.constant(wanted)}")
-        else:
-            fits = self.constant(shapes.compatible)
-            self.miss_if(f"not {fits}({array}.shape, {self.constant(wanted)})")
-        self._arrays.append(array)
-        self.leaf_shapes.append(f"{array}.shape")
+        self._take_array(self._let(f"{name}._buffer"))
 
     def _build(self, results: Any, tensors: Sequence[str]) -> str:
         if type(results) is not int or self._homes[results].spec == HOST:
