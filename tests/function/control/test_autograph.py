@@ -478,3 +478,38 @@ def test_threads_may_convert_while_the_collector_lets_others_run():
         gc.set_threshold(*thresholds)
         gc.callbacks.remove(let_others_run)
     assert found == [expected] * 4
+
+
+def count_and_last(start, limit, delta):
+    count, last = 0, start
+    for x in tf.range(start, limit, delta):
+        count, last = count + 1, x
+        if count > 50:
+            break
+    return count, last
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(
+    ("bounds", "dtype", "wanted"),
+    [
+        ((0, 2**31 - 1, 2**30), tf.int32, (2, 2**30)),
+        ((0, -(2**31), -(2**30) - 1), tf.int32, (2, -(2**30) - 1)),
+        ((0, 127, 10), tf.int8, (13, 120)),
+        # Ten tenths add up to less than one.
+        ((0, 1, 0.1), tf.float64, (10, 0.9)),
+    ],
+)
+def test_a_loop_over_a_range_sees_just_its_elements(bounds, dtype, wanted, jit_compile):
+    function = tf.function(count_and_last, jit_compile=jit_compile)
+    count, last = function(*[tf.constant(x, dtype) for x in bounds])
+    assert (count.numpy(), last.numpy()) == wanted
+    assert last.dtype is dtype
+
+
+def test_the_step_of_a_range_may_be_an_unknown_size():
+    @tf.function(input_signature=[tf.TensorSpec([None])])
+    def function(x):
+        return count_and_last(0, 10, tf.shape(x)[0])
+
+    assert [int(x) for x in function(tf.zeros([3]))] == [4, 9]

@@ -7,12 +7,15 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import TensorLike
 from keenflow.function.autograph.built_ins import TensorRows
 from keenflow.function.control.maps import Rows
+from keenflow.graph.inference import complete_value
 from keenflow.graph.traced_tensor import TracedTensor
 from keenflow.ops import logical, ranges
+from keenflow.ops.cast import cast
 
 
 class Turns(NamedTuple):
@@ -36,19 +39,29 @@ def turns_of(items: Any) -> Turns:
     if bounds is None:
         rows = Rows(items)
         return Turns(0, lambda at: at < rows.count, lambda at: (True, lambda: rows[at], at + 1))
-    start, limit, delta = bounds
+    return _counted(*bounds)
+
+
+def _counted(start: Any, limit: Any, delta: Any) -> Turns:
+    dtype, step = start._dtype, complete_value(delta._ir)
+    if dtype.size < 8 and (step is None or step.item() not in (1, -1)):
+        # The step past the limit could wrap around, and the loop would then go on.
+        start, limit, delta = (cast(x, dtypes.int64) for x in (start, limit, delta))
 
     def test(at: Any) -> Any:
-        if delta._known is not None and delta._known > 0:
+        if step is not None and step > 0:
             return at < limit
         return ((delta > 0) & (at < limit)) | ((delta < 0) & (at > limit))
 
-    return Turns(start, test, lambda at: (True, lambda: at, at + delta))
+    return Turns(start, test, lambda at: (True, lambda: cast(at, dtype), at + delta))
 
 
 def _bounds_of_range(items: Any) -> list[TracedTensor] | None:
-    """A range is counted, not stored, since it may be far longer than its loop runs."""
-    if isinstance(items, TracedTensor):
+    """A range is counted, not stored, since it may be far longer than its loop runs.
+
+    Not one of floats: a running sum would round to other elements, and to another length.
+    """
+    if isinstance(items, TracedTensor) and items._dtype.is_integer:
         for node in reversed(items._graph.nodes):
             if node.op is ranges.Range and node.outputs[0] is items._ir:
                 return [TracedTensor(items._graph, x, items._label) for x in node.inputs]
