@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -513,3 +514,17 @@ def test_the_step_of_a_range_may_be_an_unknown_size():
         return count_and_last(0, 10, tf.shape(x)[0])
 
     assert [int(x) for x in function(tf.zeros([3]))] == [4, 9]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return abs(x)" + " + x" * 399,
+        "".join(f"if n == {k}: return x * {k}\n" for k in range(401)),
+    ],
+    ids=["long sum", "many returns"],
+)
+def test_a_function_too_deep_to_convert_runs_as_python(body, tmp_path):
+    path = tmp_path / "generated.py"
+    path.write_text("def f(x, n):\n" + textwrap.indent(body, "    "))
+    assert tf.function(runpy.run_path(str(path))["f"])(tf.constant(1), 400) == 400

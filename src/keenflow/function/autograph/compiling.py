@@ -57,7 +57,12 @@ def convert_function(
     if (found := _converted.get(key, key)) is key:
         if len(_converted) >= _KEPT:
             _converted.clear()
-        found = _converted[key] = _compile(function, options, convert)
+        try:
+            found = _converted[key] = _compile(function, options, convert)
+        except RecursionError:
+            # Generated code can nest too deeply for a rewrite, and still run as Python. This is not
+            # remembered, since the cause may be the depth of the caller.
+            return function
     if not isinstance(found, _Converted):
         return function
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
