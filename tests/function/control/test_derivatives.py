@@ -106,3 +106,13 @@ def test_vectorized(name):
     program = PROGRAMS[name]
     expected = [program(tf.constant(x)) for x in (X, X / 2)]
     check(lambda x: tf.vectorized_map(program, tf.stack([x, x / 2]), warn=False), expected)
+
+
+def test_map_fn_without_back_prop_takes_sparse_rows():
+    values = tf.constant([1.0, 2.0, 3.0])
+    with tf.GradientTape() as tape:
+        tape.watch(values)
+        rows = tf.SparseTensor([[0, 0], [0, 1], [1, 0]], values, [2, 2])
+        doubled = tf.map_fn(lambda row: row * 2, rows, back_prop=False)
+    assert tf.sparse.to_dense(doubled).numpy().tolist() == [[2, 4], [6, 0]]
+    assert tape.gradient(doubled.values, values) is None

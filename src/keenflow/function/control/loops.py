@@ -62,7 +62,11 @@ def while_loop(
     else:
         invariants = invariants_of(loop_vars, shape_invariants)
         state = limited_loop(lambda state: cond(*state), step, loop_vars, invariants, None, limit)
-    return state if back_prop else _map_leaves(movement.stop_gradient, state)
+    return state if back_prop else without_gradient(state)
+
+
+def without_gradient(results: Any) -> Any:
+    return _map_leaves(movement.stop_gradient, results)
 
 
 def _map_leaves(convert: Callable[[Any], Tensor], state: Any) -> Any:

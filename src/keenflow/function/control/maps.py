@@ -12,8 +12,7 @@ from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_spec import TensorSpec
 from keenflow.core.type_spec import CompositeSpec
 from keenflow.function import autograph
-from keenflow.function.control.loops import loop
-from keenflow.ops import movement
+from keenflow.function.control.loops import loop, without_gradient
 from keenflow.ops.batching import Batch
 from keenflow.ops.tensor_array import TensorArray
 
@@ -79,7 +78,7 @@ def _written(arrays: Any, index: Any, values: Any) -> Any:
 
 
 def _finished(results: Any, back_prop: bool) -> Any:
-    return results if back_prop else nest.map_structure(movement.stop_gradient, results)
+    return results if back_prop else without_gradient(results)
 
 
 def _converted(fn: Any) -> Callable[..., Any]:
