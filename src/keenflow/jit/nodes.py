@@ -126,7 +126,9 @@ class NodeBuilder(FlowBuilder):
         if not all(isinstance(n, int) and n <= _MOST_FOLDED_ELEMENTS for n in counts):
             return None
         results = try_kernel(node.op, node.inputs, arrays, node.attrs, node.outputs)
-        return results and list(map(self.constant, results, [x.dtype for x in node.outputs]))
+        if results is None:
+            return None
+        return list(map(self.constant, results, [value.dtype for value in node.outputs]))
 
     def _lowered(self, node: Node, inputs: Sequence[Term | None]) -> Sequence[Term] | None:
         if node.op.lower is None or None in inputs:
