@@ -11,11 +11,12 @@ from keenflow.core.device_spec import DeviceSpec, as_spec
 from keenflow.core.dtypes import DType
 from keenflow.core.kernels import run_kernel
 from keenflow.core.state import local
-from keenflow.core.tensor import Array
+from keenflow.core.tensor import Array, EagerTensor, Tensor
 
 if TYPE_CHECKING:
     from keenflow.core.cancellation import CancellationManager
     from keenflow.core.contexts import Context
+    from keenflow.core.device_tensors import DeviceTensor
     from keenflow.core.op import Op
 
 # What TensorFlow reports for a CPU. It is no limit.
@@ -79,9 +80,7 @@ class Device(abc.ABC):
     is_host = False
     # True if ops that ask for no type of device go to it, rather than to the CPU.
     is_preferred = False
-    # It takes an op, its input tensors and its attributes, and gives the outputs or None.
-    _shortcut: Callable[..., Any] | None = None
-    # DLPack's name for its memory. One that has this also has `_lend` and `_borrow`.
+    # DLPack's name for its memory. Only one that has this is asked to `_lend` and `_borrow`.
     _dlpack_device: tuple[int, int] | None = None
 
     def __init__(self, name: str, memory_bytes: int = 0) -> None:
@@ -129,6 +128,20 @@ class Device(abc.ABC):
     def close(self) -> None:
         """Called once, when the device leaves its context."""
         self.resources.clear()
+
+    def _shortcut(
+        self, op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]
+    ) -> Sequence[Tensor] | None:
+        """Runs an op at once, with no `Kernel`. None leaves it, and any error, to `execute`."""
+        return None
+
+    def _lend(self, tensor: "DeviceTensor", copy: bool | None, **options: Any) -> Any:
+        """A DLPack capsule of one of its tensors. The options are `stream` and `max_version`."""
+        raise NotImplementedError
+
+    def _borrow(self, capsule: Any, shape: tuple[int, ...], dtype: DType) -> EagerTensor:
+        """A tensor on the memory of a capsule, which is compact and on this device."""
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"

@@ -13,6 +13,8 @@ import numpy as np
 
 from keenflow.core import dtypes, errors, lending, loans
 from keenflow.core.contexts import current_context
+from keenflow.core.device_tensors import DeviceTensor
+from keenflow.core.devices import Device
 from keenflow.core.dtypes import DType
 from keenflow.core.tensor import Array, EagerTensor, wrap
 
@@ -98,16 +100,9 @@ def _row_major(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def _card_of(tensor: Any) -> Any:
-    """The tensor's device, if that has memory which DLPack can name."""
-    device = getattr(tensor, "_device", None)
-    return device if getattr(device, "_dlpack_device", None) else None
-
-
 def device_of(tensor: Any) -> tuple[int, int]:
-    if card := _card_of(tensor):
-        found: tuple[int, int] = card._dlpack_device
-        return found
+    if isinstance(tensor, DeviceTensor) and (place := tensor._device._dlpack_device):
+        return place
     lending.check_on_host(tensor)
     return _CPU
 
@@ -119,9 +114,9 @@ def export(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    if card := _card_of(tensor):
-        if dl_device is None or tuple(dl_device) == card._dlpack_device:
-            return card._lend(tensor, copy, stream=stream, max_version=max_version)
+    if isinstance(tensor, DeviceTensor) and (place := tensor._device._dlpack_device):
+        if dl_device is None or tuple(dl_device) == place:
+            return tensor._device._lend(tensor, copy, stream=stream, max_version=max_version)
         if copy is False:
             raise lending.refusal(f"A tensor on {tensor.device} goes elsewhere only as a copy")
         tensor, stream, copy = wrap(tensor._value, tensor._dtype), None, True
@@ -174,8 +169,7 @@ def from_dlpack(dlcapsule: Any) -> EagerTensor:
         _check_layout(struct)
         if struct.device_type not in _HOST_DEVICE_TYPES:
             shape = tuple(struct.shape[: struct.ndim]) if struct.ndim else ()
-            borrowed: EagerTensor = _owner(struct)._borrow(dlcapsule, shape, dtype)
-            return borrowed
+            return _owner(struct)._borrow(dlcapsule, shape, dtype)
         array = _consume(dlcapsule, struct, dtype)
     return wrap(loans.borrow(array.view(dtype._numpy), read_only), dtype)
 
@@ -190,7 +184,7 @@ def _dtype_of(struct: _Tensor) -> DType:
     return dtype
 
 
-def _owner(struct: _Tensor) -> Any:
+def _owner(struct: _Tensor) -> Device:
     for device in current_context().devices():
         if device._dlpack_device == (struct.device_type, struct.device_id):
             return device

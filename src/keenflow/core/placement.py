@@ -1,7 +1,7 @@
 """Chooses the device of an eager op or function call, and sends it there."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from keenflow.core import dtypes, errors, function_placement
 from keenflow.core.cancellation import CancellationManager
@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 _PURE, _DEFAULT = Effect.NONE, default_context()
 # `isinstance` without the cost of asking an abstract class.
+_is_custom: Callable[[object], TypeGuard[CustomDevice]]
 _is_custom = type.__instancecheck__.__get__(CustomDevice)
+_is_physical: Callable[[object], TypeGuard[Device]]
+_is_physical = type.__instancecheck__.__get__(Device)
 
 
 class OpCall:
@@ -154,16 +157,15 @@ def execute(op: "Op", inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Seq
     """Runs an op eagerly, under all of the thread's modes, unseen by tapes."""
     state = local.state
     context = state.eager or _DEFAULT
-    device: Any = context._devices.find(state.device)
-    if type(device) is CpuDevice and state.cancellation is None and is_simple(context, op):
-        outputs = run_simple(device, op, inputs, attrs)
-        if outputs is not None:
-            return outputs
-    shortcut = getattr(device, "_shortcut", None)
-    if shortcut is not None and state.cancellation is None and is_direct(context):
-        outputs = shortcut(op, inputs, attrs)
-        if outputs is not None:
-            return outputs
+    device = context._devices.find(state.device)
+    outputs: Sequence[Tensor] | None = None
+    if type(device) is CpuDevice:
+        if state.cancellation is None and is_simple(context, op):
+            outputs = run_simple(device, op, inputs, attrs)
+    elif _is_physical(device) and state.cancellation is None and is_direct(context):
+        outputs = device._shortcut(op, inputs, attrs)
+    if outputs is not None:
+        return outputs
     call = OpCall(context, state.device, op, inputs, attrs, state.cancellation)
     if _is_custom(device) and op.holds is None:
         return _run_custom(call, device, None)

@@ -135,7 +135,7 @@ class GpuDevice(Device):
         with self.card:
             self.card.wait()
 
-    def _lend(self, tensor: Any, copy: bool | None, **options: Any) -> Any:
+    def _lend(self, tensor: DeviceTensor, copy: bool | None, **options: Any) -> Any:
         """An outsider may write to it, so memory that others share is first copied, for good."""
         if tensor._dtype not in CARD_DTYPES:
             raise lending.refusal(f"A {tensor._dtype.name} tensor is not in a card's memory")
@@ -160,7 +160,7 @@ class GpuDevice(Device):
         return DeviceTensor(self, array, dtype)
 
 
-def _alone(tensor: Any) -> bool:
+def _alone(tensor: DeviceTensor) -> bool:
     """Each count is that of one holder, and of the call that asks."""
     return sys.getrefcount(tensor._stored) == 2 == sys.getrefcount(tensor._stored.memory)
 
