@@ -33,6 +33,11 @@ class Buffer:
     def bytes(self) -> Size:
         return math.prod(self.shape) * self.dtype.size
 
+    @property
+    def outermost(self) -> "Buffer":
+        """The buffer with memory of its own that this one lies in, or else itself."""
+        return self if self.within is None else self.within.base.outermost
+
 
 @dataclass(eq=False)
 class Access:

@@ -51,7 +51,8 @@ class _Call:
         ]
         self._replay = None
         if may_replay and replaying.is_replayable(self._sender):
-            stored = {_owner(x.buffer) for k in _every_kernel(plan) for _, x in k.stores}
+            targets = [x.buffer for kernel in _every_kernel(plan) for _, x in kernel.stores]
+            stored = {buffer.outermost for buffer in targets if buffer}
             written = {place for place, x in enumerate(plan.arguments) if x in stored}
             self._replay = replaying.Replay(card, self._sender, self._arena_bytes, written)
 
@@ -73,17 +74,13 @@ def _every_kernel(plan: Plan) -> list[Kernel]:
     return [x for k in nested(plan.kernels) for x in (k.band.kernels if k.band else [k])]
 
 
-def _owner(buffer: Buffer | None) -> Buffer | None:
-    return _owner(buffer.within.base) if buffer and buffer.within else buffer
-
-
 def replaced_whole(plan: Plan) -> set[Buffer | None]:
     """The buffers that the plan fills, and of which it reads nothing."""
     filled: set[Buffer | None] = set()
     read: set[Buffer | None] = set()
     for kernel in _every_kernel(plan):
         stores = [access for _, access in kernel.stores]
-        read.update(_owner(x.buffer) for x in kernel.accesses if x not in stores)
+        read.update(x.buffer.outermost for x in kernel.accesses if x.buffer and x not in stores)
         read.update(kernel.control.shared if kernel.control else ())
         read.update(x.buffer.within.number for x in kernel.accesses if x.buffer and x.buffer.within)
         read.add(kernel.verdict)

@@ -46,7 +46,7 @@ def launch_of(
 ) -> Launch:
     """`scratch` has the room that `scratch_bytes` asks for."""
     sizes = [math.prod(x.buffer.shape) for x in kernel.accesses if x.buffer]
-    sizes += [math.prod(_outermost(x.buffer).shape) for x in kernel.accesses if x.buffer]
+    sizes += [math.prod(x.buffer.outermost.shape) for x in kernel.accesses if x.buffer]
     w = Writer(status, max(map(hint, [kernel.elements, *sizes])) > _MOST_NARROW_ELEMENTS)
     if kernel.band:
         return _band(w, kernel, scratch)
@@ -57,10 +57,6 @@ def launch_of(
     if kernel.reduction:
         return w.finish("reduce", _reduction(w, kernel, _GRID))
     return w.finish("map", _elementwise(w, kernel, _GRID))
-
-
-def _outermost(buffer: Buffer) -> Buffer:
-    return buffer if buffer.within is None else _outermost(buffer.within.base)
 
 
 def _axes(
