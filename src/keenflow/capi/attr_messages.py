@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keenflow.core import attributes
 from keenflow.formats import attr_values, messages
 from keenflow.formats.messages import Message
 from keenflow.formats.tensors import tensor_proto
@@ -11,7 +12,7 @@ _WRITERS = {"tensor": lambda x: tensor_proto(x._value, x._dtype), "func": lambda
 
 def attr_message(name: str, kind: str, value: Any) -> Message:
     """A tensor is an eager one, and a function a NameAttrList."""
-    member = kind.removeprefix("list(").removesuffix(")")
+    member = attributes.member_kind(kind)
     if member not in _WRITERS:
         return attr_values.attr_value(name, kind, value)
     if member == kind:

@@ -19,8 +19,6 @@ _SIGNATURES: dict[str, Any] = {
     "TF_StringDealloc": (None, _ADDRESS),
     "kf_fill_buffer": (ctypes.c_bool, _ADDRESS, ctypes.c_char_p, ctypes.c_size_t),
 }
-_ERRORS = {kind.error_code: kind for kind in errors.OpError.__subclasses__()}
-
 _increment = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 _decrement = ctypes.PYFUNCTYPE(None, _ADDRESS)(("Py_DecRef", ctypes.pythonapi))
 
@@ -108,8 +106,7 @@ def error_in(status: int) -> errors.OpError | None:
     code = library("TF_GetCode")(status)
     if code == errors.OK:
         return None
-    kind = _ERRORS.get(code, errors.UnknownError)
-    return kind(None, None, decoded(library("TF_Message")(status)))
+    return errors.of_code(code, decoded(library("TF_Message")(status)))
 
 
 def checked(call: Callable[[int], Any], discard: Callable[[Any], object] | None = None) -> Any:

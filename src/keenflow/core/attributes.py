@@ -36,6 +36,11 @@ def kind_of(declared: Any) -> str:
     return _KIND_OF_TYPE.get(type(declared), PRIVATE)
 
 
+def member_kind(kind: str) -> str:
+    """That of a list's members. Any other kind is its own."""
+    return kind.removeprefix("list(").removesuffix(")")
+
+
 def _only(*classes: type, then: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def convert(value: Any) -> Any:
         if not isinstance(value, classes):
@@ -77,7 +82,7 @@ def normalize(name: str, kind: str, value: Any) -> Any:
             return _CONVERTERS[kind](value)
         if isinstance(value, str | bytes):
             raise TypeError
-        return tuple(map(_CONVERTERS[kind.removeprefix("list(").removesuffix(")")], value))
+        return tuple(map(_CONVERTERS[member_kind(kind)], value))
     except (TypeError, ValueError) as failure:
         why = f": {failure}" if str(failure) else ""
         raise invalid(

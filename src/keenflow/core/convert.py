@@ -15,11 +15,10 @@ import numpy as np
 from keenflow.core import conversions, dtypes, offload
 from keenflow.core.composite_tensors import CompositeTensor, NotDense
 from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, INEXACT, NUMBERS, DType
+from keenflow.core.shapes import MAX_RANK
 from keenflow.core.state import quiet_numpy
 from keenflow.core.tensor import Array, EagerTensor, ForeignTensor, Tensor, TensorLike, literal
 from keenflow.core.tensor_shape import TensorShape
-
-_MAX_RANK = 64
 
 # Copied for each use, since a context cannot be entered twice.
 _QUIET = quiet_numpy()
@@ -233,7 +232,7 @@ def _flatten(value: Any) -> tuple[tuple[int, ...], Sequence[Any], set[type]] | N
             _check_has_tensors(value)
             return None
         shape += (length,)
-        if len(shape) == 2 or len(shape) > _MAX_RANK:
+        if len(shape) == 2 or len(shape) > MAX_RANK:
             _check_depth(value, len(shape))
         level = list(chain.from_iterable(level))
         types = set(map(type, level))
@@ -254,11 +253,11 @@ def _opened(array: Array) -> Any:
 def _check_depth(value: Any, depth: int) -> None:
     """Catches a list that holds itself, before its levels grow out of bounds."""
     first_depth = 0
-    while type(value) in _LISTS and value and first_depth <= _MAX_RANK:
+    while type(value) in _LISTS and value and first_depth <= MAX_RANK:
         value = value[0]
         first_depth += 1
-    if max(depth, first_depth) > _MAX_RANK:
-        raise ValueError(f"Cannot convert lists that are nested more than {_MAX_RANK} deep")
+    if max(depth, first_depth) > MAX_RANK:
+        raise ValueError(f"Cannot convert lists that are nested more than {MAX_RANK} deep")
 
 
 def _check_has_tensors(value: Any) -> None:

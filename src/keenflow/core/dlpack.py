@@ -16,6 +16,7 @@ from keenflow.core.contexts import current_context
 from keenflow.core.device_tensors import DeviceTensor
 from keenflow.core.devices import Device
 from keenflow.core.dtypes import DType
+from keenflow.core.shapes import MAX_RANK
 from keenflow.core.tensor import Array, EagerTensor, wrap
 
 _CPU, CUDA = (1, 0), 2
@@ -23,7 +24,6 @@ _CPU, CUDA = (1, 0), 2
 _HOST_DEVICE_TYPES = (1, 3, 11)
 _VERSION = (1, 0)
 _READ_ONLY, _IS_COPIED = 1, 2
-_MAX_RANK = 64
 _CODE_OF_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _BFLOAT_CODE = 4
 _LEGACY, _VERSIONED = b"dltensor", b"dltensor_versioned"
@@ -195,8 +195,8 @@ def _owner(struct: _Tensor) -> Device:
 
 
 def _check_layout(struct: _Tensor) -> None:
-    if not 0 <= struct.ndim <= _MAX_RANK:
-        raise errors.invalid(f"A tensor's rank is from 0 to {_MAX_RANK}, not {struct.ndim}")
+    if not 0 <= struct.ndim <= MAX_RANK:
+        raise errors.invalid(f"A tensor's rank is from 0 to {MAX_RANK}, not {struct.ndim}")
     shape = tuple(struct.shape[: struct.ndim]) if struct.ndim else ()
     if min(shape, default=0) < 0:
         raise errors.invalid(f"The DLPack tensor has a negative size: {list(shape)}")

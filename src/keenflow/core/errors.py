@@ -136,6 +136,14 @@ class UnauthenticatedError(OpError):
     error_code = UNAUTHENTICATED
 
 
+_CLASSES = {kind.error_code: kind for kind in OpError.__subclasses__()}
+
+
+def of_code(code: int, message: str) -> OpError:
+    """The error for a status that has come from C or from another process."""
+    return _CLASSES.get(code, UnknownError)(None, None, message)
+
+
 class OperatorNotAllowedInGraphError(TypeError):
     """Python asked a traced tensor for its value, as `if tensor:` does."""
 

@@ -154,7 +154,7 @@ class Operation:
 
     def attr_type(self, name: str) -> AttrType:
         kind = self._kind(name)
-        return AttrType(kind.removeprefix("list(").removesuffix(")"), kind.startswith("list("))
+        return AttrType(attributes.member_kind(kind), kind.startswith("list("))
 
     def input_length(self, name: str) -> int:
         """How many tensors the input argument of that name has."""

@@ -13,6 +13,8 @@ from keenflow.core.errors import invalid
 
 Size: TypeAlias = Any
 Shape: TypeAlias = tuple[Size, ...] | None
+# NumPy's limit, and so that of a tensor with elements.
+MAX_RANK = 64
 
 
 def is_known(shape: Shape) -> bool:

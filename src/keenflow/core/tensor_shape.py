@@ -119,9 +119,7 @@ class TensorShape:
 
     def is_subtype_of(self, other: Any) -> bool:
         """Whether every tensor of this shape also has the shape `other`."""
-        return (
-            isinstance(other, TensorShape) and self.most_specific_compatible_shape(other) == other
-        )
+        return isinstance(other, TensorShape) and shapes.covers(other._dims, self._dims)
 
     def merge_with(self, other: Any) -> "TensorShape":
         """All that is known of a tensor that has both shapes."""
@@ -130,10 +128,7 @@ class TensorShape:
 
     def most_specific_compatible_shape(self, other: Any) -> "TensorShape":
         """All that is known of a tensor that has one shape or the other."""
-        a, b = self._dims, as_shape(other)
-        if a is None or b is None or len(a) != len(b):
-            return of_sizes(None)
-        return of_sizes(tuple(m if m == n else None for m, n in zip(a, b, strict=True)))
+        return of_sizes(shapes.generalize(self._dims, as_shape(other)))
 
     def most_specific_common_supertype(self, others: Iterable[Any]) -> "TensorShape | None":
         common = self

@@ -13,11 +13,10 @@ from keenflow.core.contexts import current_context
 from keenflow.core.device_tensors import on_device
 from keenflow.core.devices import Device, checked_spec
 from keenflow.core.dtypes import DType
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import MAX_RANK, Shape
 from keenflow.core.tensor import Array, EagerTensor, wrap
 from keenflow.core.tensor_shape import TensorShape
 
-_MAX_RANK = 64
 _ADDRESSES = int(np.iinfo(np.intp).max)
 
 
@@ -110,8 +109,8 @@ def _layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], DType]:
         known = TensorShape(shape)
     except ValueError as failure:
         raise errors.invalid(str(failure)) from None
-    if not known.is_fully_defined() or len(known) > _MAX_RANK:
-        raise errors.invalid(f"Memory needs a known shape of rank {_MAX_RANK} at most, not {known}")
+    if not known.is_fully_defined() or len(known) > MAX_RANK:
+        raise errors.invalid(f"Memory needs a known shape of rank {MAX_RANK} at most, not {known}")
     sizes: list[Any] = known.as_list()
     return tuple(sizes), dtype
 

@@ -7,7 +7,7 @@ from typing import Any
 from keenflow.capi import host_tensors, native
 from keenflow.capi.exports import Header
 from keenflow.capi.graph_handles import fill, fill_handles
-from keenflow.core import errors
+from keenflow.core import attributes, errors
 from keenflow.core.tensor import wrap
 from keenflow.formats import messages
 from keenflow.formats.messages import Message
@@ -36,7 +36,7 @@ def _value(operation: Any, name: str, kind: str, absent: type[errors.OpError] = 
     message = _message(operation, name, absent)
     if not is_of_kind(message, kind):
         raise errors.invalid(f"The attribute {name!r} is {kind_held(message)}, not {kind}")
-    member = kind.removeprefix("list(").removesuffix(")")
+    member = attributes.member_kind(kind)
     return getattr(message if member == kind else message.list, FIELDS[member])
 
 
@@ -73,7 +73,7 @@ def metadata(operation: Any, name: str) -> tuple[bool, int, int, int]:
         kind = next((x.type for x in declared if x.name == name), None)
     if kind is None:
         raise errors.invalid(f"The attribute {name!r} is an empty list of no known kind")
-    member, value = kind.removeprefix("list(").removesuffix(")"), _value(operation, name, kind)
+    member, value = attributes.member_kind(kind), _value(operation, name, kind)
     is_list, size = member != kind, -1
     if member == "string":
         size = sum(map(len, value if is_list else [value]))

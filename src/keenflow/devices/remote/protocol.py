@@ -19,12 +19,6 @@ Entry = tuple[Any, ...]
 # Names a client's tensors, definitions, requests and transfers.
 next_number = itertools.count().__next__
 
-_CLASSES = {
-    kind.error_code: kind
-    for kind in vars(errors).values()
-    if isinstance(kind, type) and issubclass(kind, errors.OpError)
-}
-
 
 class Failure(NamedTuple):
     """An error in place of a value. All that follows from it carries the same `identity`."""
@@ -43,7 +37,7 @@ class Failure(NamedTuple):
         return Failure(os.urandom(8), code, f"{message} {context}".rstrip())
 
     def error(self) -> errors.OpError:
-        return _CLASSES.get(self.code, errors.UnknownError)(None, None, self.message)
+        return errors.of_code(self.code, self.message)
 
 
 def unavailable(message: str) -> Failure:
