@@ -49,6 +49,21 @@ def reductions():
     same(strategy.reduce("MEAN", rows, 0), np.float32(every.mean()))
 
 
+def forked():
+    """The child's failure is not its rank's."""
+    with world()._lock:  # As another thread holds it for the length of a collective.
+        if not (child := os.fork()):
+            signal.alarm(20)
+            try:
+                all_reduce(1.0)
+            except tf.errors.FailedPreconditionError:
+                os._exit(world()._broken is not None)
+            finally:
+                os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    same(all_reduce(1.0), SIZE)
+
+
 def kept_results():
     kept = [all_reduce(tf.fill([100_000], float(turn)))[:3] for turn in range(20)]
     same(kept, np.outer(range(20), [SIZE] * 3))

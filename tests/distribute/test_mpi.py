@@ -6,16 +6,21 @@ import re
 import shutil
 import subprocess
 import sys
+import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+
+from keenflow.distribute.mpi_world import Wait, World
 
 ROOT = Path(__file__).parents[2]
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 NO_NETWORK = ["unshare", "--map-root-user", "--net"]
 SHARED_MEMORY_ONLY = {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "self,sm"}
 PROGRAMS = """
-    reductions kept_results gathers gradients variables sparse_rows loops buckets mismatches
+    reductions kept_results gathers gradients variables sparse_rows loops buckets mismatches forked
 """
 
 
@@ -94,3 +99,21 @@ def test_the_manuals_programs_run(code, tmp_path):
     (tmp_path / "train.py").write_text(code)
     status, output = launch(2 if "MultiWorker" in code else 1, tmp_path / "train.py")
     assert status == 0, output
+
+
+class LateRank:
+    """A job of one. Like mpi4py's, its reduction keeps no buffer alive, and it reads them late."""
+
+    rank, size = 0, 1
+
+    def Iallreduce(self, sent, received, op=None):
+        source, target = weakref.ref(sent), weakref.ref(received)
+        return SimpleNamespace(Test=lambda: np.copyto(target(), source()) or True)
+
+
+def test_the_copy_of_a_strided_value_lasts_until_its_sum_is_done():
+    mpi = SimpleNamespace(
+        COMM_WORLD=SimpleNamespace(Dup=LateRank), MAX=None, Is_finalized=lambda: True
+    )
+    value = np.arange(6.0).reshape(2, 3).T
+    np.testing.assert_array_equal(World(mpi).sum(value, "a sum", Wait(1)), value)

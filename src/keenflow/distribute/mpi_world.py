@@ -81,13 +81,13 @@ class World:
         wide = value.astype(np.float32) if value.dtype.itemsize == 2 else value
         with self._meeting(label, value, wait) as complete:
             total = self._empty(wide.shape, wide.dtype)
-            complete(self._ranks.Iallreduce(_dense(wide), total))
+            complete(self._ranks.Iallreduce, _dense(wide), total)
         return total
 
     def gather(self, value: Array, label: str, wait: Wait) -> Array:
         with self._meeting(label, value, wait) as complete:
             rows = self._empty((self.size * len(value), *value.shape[1:]), value.dtype)
-            complete(self._ranks.Iallgather(_bytes(value), _bytes(rows)))
+            complete(self._ranks.Iallgather, _bytes(value), _bytes(rows))
         return rows
 
     def broadcast(self, value: Array, label: str, wait: Wait) -> Array:
@@ -95,34 +95,36 @@ class World:
         with self._meeting(label, value, wait) as complete:
             if value.dtype != object:
                 shared = _dense(value) if self.rank == 0 else np.empty(value.shape, value.dtype)
-                complete(self._ranks.Ibcast(_bytes(shared)))
+                complete(self._ranks.Ibcast, _bytes(shared))
                 return shared
             ends = np.cumsum([0, *map(len, value.flat)], dtype=np.int64)
-            complete(self._ranks.Ibcast(ends))
+            complete(self._ranks.Ibcast, ends)
             text = bytearray(b"".join(value.flat) if self.rank == 0 else int(ends[-1]))
-            complete(self._ranks.Ibcast(text))
+            complete(self._ranks.Ibcast, text)
         strings = [bytes(text[ends[i] : ends[i + 1]]) for i in range(value.size)]
         return np.array(strings, object).reshape(value.shape)
 
     def abandon(self, failure: BaseException) -> None:
         """This rank has failed, and may have skipped collectives that the others wait in."""
-        if self.size > 1 and not (self._mismatch and self._mismatch in str(failure)):
+        is_known_to_all = self._mismatch and self._mismatch in str(failure)
+        if self.size > 1 and os.getpid() == self._process and not is_known_to_all:
             cause = f"rank {self.rank} failed with {type(failure).__name__}: {failure}"
             self._break(errors.AbortedError(None, None, f"MPI {cause}"), cause)
 
     @contextmanager
-    def _meeting(self, label: str, value: Array, wait: Wait) -> Iterator[Callable[[Any], None]]:
-        """Inside, all ranks have come with one label, dtype and shape. It yields what waits."""
+    def _meeting(self, label: str, value: Array, wait: Wait) -> Iterator[Callable[..., None]]:
+        """Inside, all ranks have come with one label, dtype and shape. It yields `_complete`."""
         text = f"{label} of {dtypes.as_dtype(value.dtype).name}{shapes.show(value.shape)}"
+        # Before the lock, which may be held by a thread that the child does not have.
+        if os.getpid() != self._process:
+            raise errors.FailedPreconditionError(None, None, "A forked child is no MPI rank")
         with self._lock:
-            if os.getpid() != self._process:
-                raise errors.FailedPreconditionError(None, None, "A forked child is no MPI rank")
             if self._broken is not None:
                 raise errors.again(self._broken)
             try:
                 unlike = self._compare(text, wait)
                 if not unlike:
-                    yield functools.partial(self._complete, text=text, wait=wait)
+                    yield functools.partial(self._complete, text, wait)
             except BaseException as failure:
                 self.abandon(failure)
                 raise
@@ -135,19 +137,22 @@ class World:
         """How the ranks' texts differ. It sends 16 bytes unless they do."""
         digest = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
         own, greatest = np.array([digest, -digest]), np.empty(2, np.int64)
-        self._complete(self._ranks.Iallreduce(own, greatest, self._mpi.MAX), text, wait, naps=True)
+        self._complete(text, wait, self._ranks.Iallreduce, own, greatest, self._mpi.MAX, naps=True)
         if greatest[0] == -greatest[1]:
             return ""
         texts = np.zeros(self.size, f"S{_TEXT_BYTES}")
         sent = np.array(text.encode(), texts.dtype)
-        self._complete(self._ranks.Iallgather(_bytes(sent), _bytes(texts)), text, wait)
+        self._complete(text, wait, self._ranks.Iallgather, _bytes(sent), _bytes(texts))
         other = int(np.argmax(texts != texts[0]))
         return f"rank 0 has {texts[0].decode()}, but rank {other} has {texts[other].decode()}"
 
-    def _complete(self, request: Any, text: str, wait: Wait, naps: bool = False) -> None:
+    def _complete(
+        self, text: str, wait: Wait, start: Callable[..., Any], *arguments: Any, naps: bool = False
+    ) -> None:
         """Data moves only while this tests the request, so only a wait for arrivals `naps`."""
-        # The request holds its buffers, which MPI may still write to if the wait is given up.
-        self._unfinished.append(request)
+        request = start(*arguments)
+        # MPI may use the buffers even after a wait is given up, and `Iallreduce` keeps none alive.
+        self._unfinished.append((request, arguments))
         started = time.monotonic()
         while not request.Test():
             waited = time.monotonic() - started
