@@ -138,3 +138,13 @@ def test_parts_of_a_local_variable_are_aggregated_when_read(strategy):
     assert [*map(float, (tf.gather(v, 1), v.gather_nd([1]), v[1]))] == [3, 3, 3]
     with pytest.raises(NotImplementedError, match="outside the replicas"):
         v[0].assign(1.0)
+
+
+def test_cross_device_ops_get_all_the_options_of_a_call():
+    class Echo(tf.distribute.CrossDeviceOps):
+        def reduce_implementation(self, reduce_op, per_replica_value, destinations, options):
+            return options
+
+    ring = tf.distribute.experimental.CommunicationImplementation.RING
+    options = tf.distribute.experimental.CommunicationOptions(64, 0, ring)
+    assert Echo().reduce("SUM", 1.0, "CPU:0", options) == options

@@ -46,6 +46,9 @@ def merged(own: Any, given: Any) -> CommunicationOptions:
     own = own or CommunicationOptions()
     if given is None:
         return own
+    is_auto = given.implementation is CommunicationImplementation.AUTO
     return CommunicationOptions(
-        given.bytes_per_pack or own.bytes_per_pack, given.timeout_seconds or own.timeout_seconds
+        given.bytes_per_pack or own.bytes_per_pack,
+        own.timeout_seconds if given.timeout_seconds is None else given.timeout_seconds,
+        own.implementation if is_auto else given.implementation,
     )
