@@ -9,6 +9,7 @@ import pytest
 
 import keenflow as tf
 from keenflow import runtime
+from keenflow.devices.remote import link
 from tests.devices.remote.clusters import TASKS, W0, W1, W2, eventually, on, process_of, variable_on
 from tests.threads import together
 
@@ -58,6 +59,14 @@ def test_the_default_context_lists_the_workers_until_the_cluster_is_closed(clien
 def test_a_refused_connection_adds_no_device(context, client, options, error):
     with pytest.raises(error):
         tf.config.experimental_connect_to_cluster(**{"cluster_spec_or_resolver": client} | options)
+    assert len(context.devices()) == 1
+
+
+def test_a_worker_that_cannot_import_keenflow_is_named(context, client, monkeypatch):
+    absent = link._INSTALL.replace(b"keenflow", b"keenfl0w")
+    monkeypatch.setattr(link, "_INSTALL", absent)
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"at tcp://.* needs keenflow"):
+        tf.config.experimental_connect_to_cluster(client)
     assert len(context.devices()) == 1
 
 

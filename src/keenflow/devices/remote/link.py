@@ -70,7 +70,7 @@ class Link(NamedTuple):
             async with asyncio.timeout(self._time_to_connect):
                 for _ in range(2):
                     comms.append(await self._connect(peer.address))
-                _check(peer, await send_recv(comms[1], op="run", function=_INSTALL))
+                await _install(peer, comms[1])
                 await send_recv(comms[0], op=worker.SERVE, peer=tuple(peer))
         except BaseException as failure:
             for comm in comms:
@@ -94,7 +94,12 @@ class Link(NamedTuple):
 _INSTALL = pickle.dumps(worker.install)
 
 
-def _check(peer: Peer, response: Mapping[str, Any]) -> None:
+async def _install(peer: Peer, comm: Comm) -> None:
+    try:
+        response = await send_recv(comm, op="run", function=_INSTALL)
+    except (ImportError, AttributeError) as failure:
+        # Dask answers with what a function raises, but raises what keeps it from being unpickled.
+        response = {"exception_text": repr(failure)}
     if response.get("result") != VERSION:
         found = response.get("exception_text") or f"it has {response.get('result')}"
         raise errors.FailedPreconditionError(
