@@ -427,3 +427,15 @@ kept += [jnp.from_dlpack(tf.transpose(tf.ones([2, 3]))), from_dlpack(kept[1]), k
     )
     assert (process.returncode, process.stdout) == (0, "[1.0, 1.0]\n"), process.stderr
     assert "Exception ignored" not in process.stderr
+
+
+def test_a_producer_from_before_versioned_capsules_is_imported():
+    array = np.arange(3.0)
+
+    class Old:
+        __dlpack_device__ = array.__dlpack_device__
+
+        def __dlpack__(self, stream=None):
+            return array.__dlpack__(stream=stream)
+
+    assert from_dlpack(Old()).numpy().tolist() == np.from_dlpack(Old()).tolist() == [0, 1, 2]

@@ -154,9 +154,7 @@ def to_dlpack(tf_tensor: Any) -> Any:
 def from_dlpack(dlcapsule: Any) -> EagerTensor:
     """A tensor on the memory of a capsule, or of an object that has `__dlpack__`."""
     if hasattr(dlcapsule, "__dlpack__"):
-        # PyTorch waits for its own stream only if it is told ours, the legacy default one.
-        stream = {"stream": 1} if dlcapsule.__dlpack_device__()[0] == CUDA else {}
-        dlcapsule = dlcapsule.__dlpack__(max_version=_VERSION, **stream)
+        dlcapsule = _capsule_of(dlcapsule)
     if type(dlcapsule).__name__ != "PyCapsule":
         raise TypeError(
             "from_dlpack takes a DLPack capsule or an object with __dlpack__, not a "
@@ -172,6 +170,15 @@ def from_dlpack(dlcapsule: Any) -> EagerTensor:
             return _owner(struct)._borrow(dlcapsule, shape, dtype)
         array = _consume(dlcapsule, struct, dtype)
     return wrap(loans.borrow(array.view(dtype._numpy), read_only), dtype)
+
+
+def _capsule_of(producer: Any) -> Any:
+    # PyTorch waits for its own stream only if it is told ours, the legacy default one.
+    stream = {"stream": 1} if producer.__dlpack_device__()[0] == CUDA else {}
+    try:
+        return producer.__dlpack__(max_version=_VERSION, **stream)
+    except TypeError:  # It is from before DLPack 1.0.
+        return producer.__dlpack__(**stream)
 
 
 def _dtype_of(struct: _Tensor) -> DType:
