@@ -1,5 +1,7 @@
 """The op builder."""
 
+import tracemalloc
+
 import pytest
 
 import keenflow as tf
@@ -174,3 +176,15 @@ def test_a_tape_sees_an_op_that_is_built(context):
         tape.watch(x)
         (y,) = context.op("Mul", "CPU:1").add_input(x).add_input(x).execute()
     assert values(tape.gradient(y, x)) == 6
+
+
+def test_lists_of_ever_new_lengths_do_not_pile_up_in_an_op():
+    op, lengths = Context().op("AddN")._op, range(2, 514)
+    tracemalloc.start()
+    try:
+        for length in lengths:
+            assert op.output_dtypes((tf.float32,) * length, {}) == (tf.float32,)
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 8 * sum(lengths) * 0.6  # A key has a pointer for each member.

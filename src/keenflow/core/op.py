@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from keenflow.core import attributes, dispatch, errors, schema
 from keenflow.core.attributes import REQUIRED, Attr
@@ -105,6 +105,18 @@ def not_differentiable(forward: Forward, upstream: Any, needs: Sequence[bool]) -
 def passed_on(forward: Forward, upstream: Any, needs: Sequence[bool]) -> list[Any]:
     """The gradient of an op that gives its one input as it is. A sparse gradient stays sparse."""
     return [upstream]
+
+
+# An op that takes a list has a key for each length, and the key is as long as the list.
+_ANSWERS_KEPT = 128
+_Answer = TypeVar("_Answer")
+
+
+def _keep(answers: dict[Any, _Answer], key: Any, answer: _Answer) -> _Answer:
+    if len(answers) >= _ANSWERS_KEPT:
+        answers.clear()
+    answers[key] = answer
+    return answer
 
 
 class Op:
@@ -227,9 +239,8 @@ class Op:
         found = self._output_dtypes.get(key)
         if found is None:
             known = self.all_attrs(input_dtypes, attrs)
-            found = self._output_dtypes[key] = tuple(
-                dtype for arg in self.outputs for dtype in schema.member_dtypes(arg, known)
-            )
+            made = [dtype for arg in self.outputs for dtype in schema.member_dtypes(arg, known)]
+            found = _keep(self._output_dtypes, key, tuple(made))
         return found
 
     def all_attrs(self, input_dtypes: Sequence[DType], attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -243,7 +254,8 @@ class Op:
         found = self._implied.get(input_dtypes)
         if found is None:
             known = self.all_attrs(input_dtypes, attrs).items()
-            found = self._implied[input_dtypes] = {k: x for k, x in known if k not in self.attrs}
+            implied = {name: x for name, x in known if name not in self.attrs}
+            found = _keep(self._implied, input_dtypes, implied)
         return found
 
     @functools.cached_property
@@ -267,7 +279,7 @@ class Op:
                 saves = " ".join(saves.get(name, "") for name in wanted)
             names = saves.split()
             found = Saved(tuple(arg.name in names for arg in args), "out" in names)
-            self._saved[tracked] = found
+            _keep(self._saved, tracked, found)
         return found
 
     def __repr__(self) -> str:
