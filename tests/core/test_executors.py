@@ -7,13 +7,14 @@ import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import pytest
 
 import keenflow as tf
-from keenflow.runtime import CancellationManager, Context, Executor
+from keenflow.core import dlpack, lending
+from keenflow.runtime import CancellationManager, Context, Executor, monitoring
 from tests.core import fakes
 from tests.core.fakes import M_SQUARED, PATIENCE, M, own_op, values
 from tests.threads import together
@@ -396,6 +397,36 @@ def test_a_variable_that_was_being_written_at_a_fork_fails_in_the_child_until_as
     with written._storage.lock:
         in_a_child(check)
     assert values(written) == 2
+
+
+@forks
+def test_a_forked_child_is_free_of_the_locks_that_another_thread_held():
+    context, x = Context(), tf.constant([1.0, 2.0])
+    cell = monitoring.Counter("/tests/forks", "").get_cell()
+    locks = [context._lock, context._library._lock, context._devices._lock]
+    locks += [context.executor._changed, lending._lock, dlpack._consuming, cell._lock]
+    held, done = threading.Event(), threading.Event()
+
+    def hold():
+        with ExitStack() as stack:
+            for lock in locks:
+                stack.enter_context(lock)
+            held.set()
+            done.wait(2 * PATIENCE)
+
+    def check():
+        context.async_wait()
+        cell.increase_by(1)
+        assert not context.has_function("absent")
+        assert values(dlpack.from_dlpack(x)) == [1, 2]
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(hold)
+        try:
+            assert held.wait(PATIENCE)
+            in_a_child(check)
+        finally:
+            done.set()
 
 
 def test_the_queue_is_finished_at_exit_up_to_an_op_that_waits_for_another(tmp_path):

@@ -1,10 +1,10 @@
 """Cancels ops that wait or have not started."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 from keenflow.core.state import changed
 
 
@@ -12,7 +12,7 @@ class CancellationManager:
     """A one-way switch, with callbacks through which a blocked kernel learns that it was thrown."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._cancelled = False
         self._callbacks: dict[Callable[[], object], None] = {}
 

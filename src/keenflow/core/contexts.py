@@ -16,6 +16,7 @@ from keenflow.core.device_tensors import outside_scopes
 from keenflow.core.devices import Device, checked_spec
 from keenflow.core.executors import Executor
 from keenflow.core.library import Definition, Library
+from keenflow.core.locks import new_lock
 from keenflow.core.state import changed, local, prefer_other_devices
 from keenflow.core.tensor import Tensor
 
@@ -61,7 +62,7 @@ class Context:
         self._executor = Executor(asynchronous)
         self._executors = weakref.WeakSet([self._executor])
         self._thread = _PerThread()
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._open_steps = 0
         self._step_resources: list[Any] = []
         # What ops keep for the life of the context, on no particular device.

@@ -1,12 +1,12 @@
 """The devices of one context, and which of them a name means."""
 
-import threading
 from collections.abc import Callable, Sequence
 
 from keenflow.core import errors
 from keenflow.core.custom_devices import CustomDevice
 from keenflow.core.device_spec import HOST, DeviceSpec
 from keenflow.core.devices import CpuDevice, Device, checked_spec, full_spec
+from keenflow.core.locks import new_lock
 
 MAX_CPUS = 4096
 
@@ -25,7 +25,7 @@ class DeviceSet:
         self._devices: dict[DeviceSpec, Device | CustomDevice] = {HOST: self.host}
         self._found: dict[DeviceSpec, Device | CustomDevice | None] = {}
         self._named: dict[str, Device | CustomDevice | None] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self.is_closed = False
 
     def expect(self, discover: Callable[[], Sequence[Device]]) -> None:

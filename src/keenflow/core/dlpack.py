@@ -6,7 +6,6 @@ exit. It lacks bfloat16, so elements pass through it as bits and the type is set
 
 import ctypes
 import math
-import threading
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from keenflow.core.contexts import current_context
 from keenflow.core.device_tensors import DeviceTensor
 from keenflow.core.devices import Device
 from keenflow.core.dtypes import DType
+from keenflow.core.locks import new_lock
 from keenflow.core.shapes import MAX_RANK
 from keenflow.core.tensor import Array, EagerTensor, wrap
 
@@ -28,7 +28,7 @@ _CODE_OF_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _BFLOAT_CODE = 4
 _LEGACY, _VERSIONED = b"dltensor", b"dltensor_versioned"
 
-_consuming = threading.RLock()
+_consuming = new_lock()
 
 
 class _Tensor(ctypes.Structure):

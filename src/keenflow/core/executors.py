@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 
 _IDLE_SECONDS = 1.0
 _EXIT_SECONDS = 10.0
@@ -63,7 +64,7 @@ class Executor:
         self._limit = in_flight_limit
         # The op that is running stays at the front until it ends.
         self._queue: deque[Task] = deque()
-        self._changed = threading.Condition()
+        self._changed = threading.Condition(new_lock())
         self._worker: threading.Thread | None = None
         self._error: errors.OpError | None = None
         self._on_error: Callable[[], None] | None = None
@@ -175,7 +176,7 @@ def rest_before_exit() -> None:
 def _after_fork() -> None:
     """The workers are gone, so what they had queued would never end."""
     for executor in _asynchronous:
-        executor._changed, executor._worker = threading.Condition(), None
+        executor._changed, executor._worker = threading.Condition(new_lock()), None
         for task in executor._queue:
             task.done._at_fork_reinit()  # type: ignore[attr-defined]
         if executor._queue:

@@ -5,7 +5,6 @@ what it is given. So memory is lent only if a single tensor uses it.
 """
 
 import sys
-import threading
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ import numpy as np
 from keenflow.core import dtypes, errors
 from keenflow.core.device_tensors import CustomTensor, DeviceTensor
 from keenflow.core.loans import borrow, loan_of
+from keenflow.core.locks import new_lock
 from keenflow.core.resources import aligned_empty
 from keenflow.core.tensor import Array, EagerTensor, is_literal, wrap
 
-_lock = threading.RLock()
+_lock = new_lock()
 
 
 class SharingError(errors.InvalidArgumentError, BufferError):

@@ -1,10 +1,10 @@
 """The functions that a context knows by name."""
 
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 from keenflow.core.tensor import Array, Tensor
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Library:
 
     def __init__(self) -> None:
         self._entries: dict[str, list[Definition]] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def add(self, function: Definition) -> None:
         with self._lock:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 from keenflow.core.tensor import Tensor
 from keenflow.runtime import CancellationManager, Executor, OpCall
 
@@ -18,7 +19,7 @@ class Fanout:
     def __init__(self, devices: Sequence[str]) -> None:
         self._devices = devices
         self._threads = [Executor(asynchronous=True) for _ in devices]
-        self._order = threading.Lock()
+        self._order = new_lock()
 
     def start(self, call: OpCall, inputs: Sequence[Sequence[Tensor]]) -> "Run":
         """`inputs` has a list for each device."""

@@ -5,7 +5,6 @@ import itertools
 import math
 import operator
 import sys
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
@@ -13,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 
 __all__ = [
     "BoolGauge",
@@ -29,12 +29,12 @@ _INT64 = range(-(1 << 63), 1 << 63)
 _MOST_BUCKETS = 1 << 20
 
 _metrics: "weakref.WeakValueDictionary[str, _Metric[Any]]" = weakref.WeakValueDictionary()
-_registering = threading.Lock()
+_registering = new_lock()
 
 
 class CounterCell:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._total = 0
 
     def increase_by(self, amount: int) -> None:
@@ -82,7 +82,7 @@ class BoolGaugeCell:
 
 class SamplerCell:
     def __init__(self, limits: list[float]) -> None:
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._limits = limits
         self._counts = [0] * len(limits)
         self._least, self._greatest = _LARGEST, -_LARGEST

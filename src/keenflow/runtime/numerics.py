@@ -1,10 +1,10 @@
 """`tf.debugging.enable_check_numerics`: every op's float outputs are checked for Inf and NaN."""
 
-import threading
 from collections.abc import Sequence
 
 from keenflow.core import dispatch, dtypes, state
 from keenflow.core.devices import Kernel
+from keenflow.core.locks import new_lock
 from keenflow.core.op import Op
 from keenflow.core.tensor import Tensor
 from keenflow.ops.checks import CheckNumerics
@@ -18,7 +18,7 @@ class _OffTheShortPaths:
 
 
 _OBSERVER = _OffTheShortPaths()
-_switching = threading.Lock()
+_switching = new_lock()
 
 
 def _check(op: Op, outputs: Sequence[Tensor]) -> None:

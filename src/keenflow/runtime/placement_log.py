@@ -1,13 +1,13 @@
 """Logs the device of every eager op and function call."""
 
 import sys
-import threading
 
 from keenflow.core import state
 from keenflow.core.contexts import Context
 from keenflow.core.devices import Kernel
+from keenflow.core.locks import new_lock
 
-_switching = threading.Lock()
+_switching = new_lock()
 
 
 class PlacementLog:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from keenflow.core import errors, spans, state
 from keenflow.core.devices import Kernel
+from keenflow.core.locks import new_lock
 from keenflow.runtime import profiler_files
 from keenflow.runtime.profiler_files import Event
 
@@ -62,7 +63,7 @@ class _Session:
 
 
 _session: _Session | None = None
-_switching = threading.Lock()
+_switching = new_lock()
 
 
 def start(logdir: str | os.PathLike[str], options: ProfilerOptions | None = None) -> None:

@@ -1,12 +1,12 @@
 """Records the graphs of the functions that a context runs."""
 
-import threading
 import weakref
 from typing import Any
 
 from keenflow.core import state
 from keenflow.core.contexts import Context, current_context
 from keenflow.core.devices import Kernel
+from keenflow.core.locks import new_lock
 from keenflow.core.op import Op
 from keenflow.function.call_ops import GraphBody
 
@@ -17,7 +17,7 @@ class RunMetadataRecorder:
     def __init__(self, context: Context | None = None) -> None:
         self._context = context or current_context()
         self._calls = _FirstCalls(self._context)
-        self._switching = threading.Lock()
+        self._switching = new_lock()
         self._finalizer: Any = None
 
     def start(self) -> None:
@@ -67,7 +67,7 @@ class _FirstCalls:
         self._context = context
         self._seen: weakref.WeakSet[Op] = weakref.WeakSet()
         self._bodies: list[GraphBody] = []
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def ran(self, kernel: Kernel, started_ns: int, ended_ns: int) -> None:
         if isinstance(kernel.op.body, GraphBody) and kernel.context is self._context:

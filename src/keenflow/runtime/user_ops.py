@@ -1,7 +1,6 @@
 """A user's own ops: a NumPy kernel, and if wanted a shape rule and a gradient."""
 
 import re
-import threading
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from keenflow.core.device_tensors import outside_scopes
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 from keenflow.core.kernels import ArrayOperand
+from keenflow.core.locks import new_lock
 from keenflow.core.op import REGISTRY, Effect, Forward, Op, Operand, all_ops
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
@@ -35,7 +35,7 @@ _KINDS = {
 }
 
 _registered: set[str] = set()
-_lock = threading.Lock()
+_lock = new_lock()
 on_unregister: list[Callable[[str], object]] = []
 
 

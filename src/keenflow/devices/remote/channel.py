@@ -273,7 +273,7 @@ _ANSWERED = frozenset({"read", "measure", "count", "call"})
 def _after_fork() -> None:
     """The connections and their thread are the parent's."""
     for channel in _open:
-        channel._changed, channel.fleet._lock = threading.Condition(), threading.RLock()
+        channel._changed = threading.Condition()
         channel.fleet._unheard = {}
         channel.lost = unavailable(f"{channel.peer.name} is unavailable in a forked process")
 

@@ -6,7 +6,6 @@ import itertools
 import math
 import os
 import re
-import threading
 import uuid
 import warnings
 import weakref
@@ -19,6 +18,7 @@ from distributed.comm.addressing import normalize_address
 from keenflow.core import errors
 from keenflow.core.contexts import Context, current_context
 from keenflow.core.device_spec import HOST, DeviceSpec
+from keenflow.core.locks import new_lock
 from keenflow.devices.remote import meetings, packed
 from keenflow.devices.remote.channel import Channel
 from keenflow.devices.remote.device import RemoteDevice
@@ -31,7 +31,7 @@ _JOB = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 Workers = Sequence[Any] | Mapping[int, Any] | None
 
 # One change of workers at a time, in all contexts.
-_changing = threading.RLock()
+_changing = new_lock()
 _clusters: "weakref.WeakSet[Cluster]" = weakref.WeakSet()
 
 

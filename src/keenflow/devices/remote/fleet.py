@@ -1,11 +1,11 @@
 """What the channels of one cluster share."""
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 from keenflow.devices.remote.protocol import Failure
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Fleet:
         self._unheard: dict[tuple[str, bytes], Failure] = {}
         self._heard: deque[bytes] = deque(maxlen=_REMEMBERED)
         # Reentrant, since collecting a context closes its devices.
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def join(self, channel: "Channel") -> None:
         with self._lock:

@@ -12,6 +12,7 @@ from distributed.comm import Comm, connect
 from distributed.core import send_recv
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 from keenflow.core.version import VERSION
 from keenflow.devices.remote import worker
 from keenflow.devices.remote.protocol import Peer
@@ -19,7 +20,7 @@ from keenflow.devices.remote.protocol import Peer
 DEFAULT_PATIENCE_SECONDS = 20.0
 
 _T = TypeVar("_T")
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 @functools.cache
@@ -107,11 +108,5 @@ async def _install(peer: Peer, comm: Comm) -> None:
         )
 
 
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.Lock()
-    _start_loop.cache_clear()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_start_loop.cache_clear)

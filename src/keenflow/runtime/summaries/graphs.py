@@ -1,9 +1,9 @@
 """Summaries for TensorBoard's page of graphs."""
 
 import logging
-import threading
 from typing import Any, NamedTuple
 
+from keenflow.core.locks import new_lock
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
 from keenflow.formats import messages
@@ -27,7 +27,7 @@ class _Trace(NamedTuple):
 
 
 _trace: _Trace | None = None
-_switching = threading.Lock()
+_switching = new_lock()
 
 
 def graph(graph_data: Any) -> Tensor:
