@@ -6,14 +6,17 @@ exit. It lacks bfloat16, so elements pass through it as bits and the type is set
 
 import ctypes
 import math
-import threading
 from typing import Any
 
 import numpy as np
 
 from keenflow.core import dtypes, errors, lending, loans
 from keenflow.core.contexts import current_context
+from keenflow.core.device_tensors import DeviceTensor
+from keenflow.core.devices import Device
 from keenflow.core.dtypes import DType
+from keenflow.core.locks import new_lock
+from keenflow.core.shapes import MAX_RANK
 from keenflow.core.tensor import Array, EagerTensor, wrap
 
 _CPU, CUDA = (1, 0), 2
@@ -21,12 +24,11 @@ _CPU, CUDA = (1, 0), 2
 _HOST_DEVICE_TYPES = (1, 3, 11)
 _VERSION = (1, 0)
 _READ_ONLY, _IS_COPIED = 1, 2
-_MAX_RANK = 64
 _CODE_OF_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _BFLOAT_CODE = 4
 _LEGACY, _VERSIONED = b"dltensor", b"dltensor_versioned"
 
-_consuming = threading.RLock()
+_consuming = new_lock()
 
 
 class _Tensor(ctypes.Structure):
@@ -98,16 +100,9 @@ def _row_major(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def _card_of(tensor: Any) -> Any:
-    """The tensor's device, if that has memory which DLPack can name."""
-    device = getattr(tensor, "_device", None)
-    return device if getattr(device, "_dlpack_device", None) else None
-
-
 def device_of(tensor: Any) -> tuple[int, int]:
-    if card := _card_of(tensor):
-        found: tuple[int, int] = card._dlpack_device
-        return found
+    if isinstance(tensor, DeviceTensor) and (place := tensor._device._dlpack_device):
+        return place
     lending.check_on_host(tensor)
     return _CPU
 
@@ -119,9 +114,9 @@ def export(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    if card := _card_of(tensor):
-        if dl_device is None or tuple(dl_device) == card._dlpack_device:
-            return card._lend(tensor, copy, stream=stream, max_version=max_version)
+    if isinstance(tensor, DeviceTensor) and (place := tensor._device._dlpack_device):
+        if dl_device is None or tuple(dl_device) == place:
+            return tensor._device._lend(tensor, copy, stream=stream, max_version=max_version)
         if copy is False:
             raise lending.refusal(f"A tensor on {tensor.device} goes elsewhere only as a copy")
         tensor, stream, copy = wrap(tensor._value, tensor._dtype), None, True
@@ -159,9 +154,7 @@ def to_dlpack(tf_tensor: Any) -> Any:
 def from_dlpack(dlcapsule: Any) -> EagerTensor:
     """A tensor on the memory of a capsule, or of an object that has `__dlpack__`."""
     if hasattr(dlcapsule, "__dlpack__"):
-        # PyTorch waits for its own stream only if it is told ours, the legacy default one.
-        stream = {"stream": 1} if dlcapsule.__dlpack_device__()[0] == CUDA else {}
-        dlcapsule = dlcapsule.__dlpack__(max_version=_VERSION, **stream)
+        dlcapsule = _capsule_of(dlcapsule)
     if type(dlcapsule).__name__ != "PyCapsule":
         raise TypeError(
             "from_dlpack takes a DLPack capsule or an object with __dlpack__, not a "
@@ -174,10 +167,18 @@ def from_dlpack(dlcapsule: Any) -> EagerTensor:
         _check_layout(struct)
         if struct.device_type not in _HOST_DEVICE_TYPES:
             shape = tuple(struct.shape[: struct.ndim]) if struct.ndim else ()
-            borrowed: EagerTensor = _owner(struct)._borrow(dlcapsule, shape, dtype)
-            return borrowed
+            return _owner(struct)._borrow(dlcapsule, shape, dtype)
         array = _consume(dlcapsule, struct, dtype)
     return wrap(loans.borrow(array.view(dtype._numpy), read_only), dtype)
+
+
+def _capsule_of(producer: Any) -> Any:
+    # PyTorch waits for its own stream only if it is told ours, the legacy default one.
+    stream = {"stream": 1} if producer.__dlpack_device__()[0] == CUDA else {}
+    try:
+        return producer.__dlpack__(max_version=_VERSION, **stream)
+    except TypeError:  # It is from before DLPack 1.0.
+        return producer.__dlpack__(**stream)
 
 
 def _dtype_of(struct: _Tensor) -> DType:
@@ -190,7 +191,7 @@ def _dtype_of(struct: _Tensor) -> DType:
     return dtype
 
 
-def _owner(struct: _Tensor) -> Any:
+def _owner(struct: _Tensor) -> Device:
     for device in current_context().devices():
         if device._dlpack_device == (struct.device_type, struct.device_id):
             return device
@@ -201,8 +202,8 @@ def _owner(struct: _Tensor) -> Any:
 
 
 def _check_layout(struct: _Tensor) -> None:
-    if not 0 <= struct.ndim <= _MAX_RANK:
-        raise errors.invalid(f"A tensor's rank is from 0 to {_MAX_RANK}, not {struct.ndim}")
+    if not 0 <= struct.ndim <= MAX_RANK:
+        raise errors.invalid(f"A tensor's rank is from 0 to {MAX_RANK}, not {struct.ndim}")
     shape = tuple(struct.shape[: struct.ndim]) if struct.ndim else ()
     if min(shape, default=0) < 0:
         raise errors.invalid(f"The DLPack tensor has a negative size: {list(shape)}")

@@ -12,6 +12,7 @@ from distributed.comm import Comm, connect
 from distributed.core import send_recv
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 from keenflow.core.version import VERSION
 from keenflow.devices.remote import worker
 from keenflow.devices.remote.protocol import Peer
@@ -19,7 +20,7 @@ from keenflow.devices.remote.protocol import Peer
 DEFAULT_PATIENCE_SECONDS = 20.0
 
 _T = TypeVar("_T")
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 @functools.cache
@@ -70,7 +71,7 @@ class Link(NamedTuple):
             async with asyncio.timeout(self._time_to_connect):
                 for _ in range(2):
                     comms.append(await self._connect(peer.address))
-                _check(peer, await send_recv(comms[1], op="run", function=_INSTALL))
+                await _install(peer, comms[1])
                 await send_recv(comms[0], op=worker.SERVE, peer=tuple(peer))
         except BaseException as failure:
             for comm in comms:
@@ -94,7 +95,12 @@ class Link(NamedTuple):
 _INSTALL = pickle.dumps(worker.install)
 
 
-def _check(peer: Peer, response: Mapping[str, Any]) -> None:
+async def _install(peer: Peer, comm: Comm) -> None:
+    try:
+        response = await send_recv(comm, op="run", function=_INSTALL)
+    except (ImportError, AttributeError) as failure:
+        # Dask answers with what a function raises, but raises what keeps it from being unpickled.
+        response = {"exception_text": repr(failure)}
     if response.get("result") != VERSION:
         found = response.get("exception_text") or f"it has {response.get('result')}"
         raise errors.FailedPreconditionError(
@@ -102,11 +108,5 @@ def _check(peer: Peer, response: Mapping[str, Any]) -> None:
         )
 
 
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.Lock()
-    _start_loop.cache_clear()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_start_loop.cache_clear)
