@@ -17,7 +17,7 @@ from keenflow.formats.linking import Callee
 from keenflow.formats.nodes import FLAT, Node, Reference
 from keenflow.formats.origins import Origin, Resources
 from keenflow.formats.outlines import Outline, public_attrs, within
-from keenflow.formats.reading import CALL_OPS, find_handler, find_op
+from keenflow.formats.reading import CALL_ATTRS, CALL_OPS, find_handler, find_op
 from keenflow.formats.reading.confinement import confined
 from keenflow.formats.reading.notes import annotated
 from keenflow.formats.reading.sites import (
@@ -39,9 +39,6 @@ from keenflow.ops.resource import ANONYMOUS
 
 # One list of inputs or outputs is limited, and so are all of them together.
 MOST_TENSORS = 4_000_000
-
-# The last three say only how TensorFlow is to schedule the call.
-_CALL_ATTRS = ("f", "Tin", "Tout", "config", "config_proto", "executor_type")
 
 
 class AbsentError(Exception):
@@ -185,7 +182,7 @@ class Reader:
         if is_by_name and site.origin.find(node.op) is None:
             raise AbsentError
         inputs = list(map(as_tensor, inputs))
-        site.refuse_other_attrs(() if is_by_name else _CALL_ATTRS)
+        site.refuse_other_attrs(() if is_by_name else CALL_ATTRS)
         if not is_by_name and (others := public_attrs(node.attr["f"].func.attr)):
             raise invalid(f"There is no attribute {', '.join(map(repr, others))}")
         callee = site.origin.find(node.op if is_by_name else node.attr["f"].func.name)

@@ -17,6 +17,7 @@ from keenflow.core.tensor import Array
 from keenflow.formats import messages
 from keenflow.formats.attr_values import attr_map, attr_value
 from keenflow.formats.messages import Message
+from keenflow.formats.nodes import GRADIENT_NOTE
 from keenflow.formats.tensors import shape_proto, tensor_proto
 from keenflow.graph.ir import Graph, Node, Value
 
@@ -26,7 +27,6 @@ PRODUCER = 2474
 # Where keenflow's op takes a dtype `T` for which TensorFlow has another op.
 OTHER_NAMES = {("AddV2", dtypes.string): "Add"}
 
-GRADIENT_ATTR = "_gradient_op_type"
 # Marks a gradient that was not written, which keeps a reader from taking the plain one.
 UNSAVED_GRADIENT = b"CustomGradient"
 
@@ -128,7 +128,7 @@ class Writer:
             device = graph.devices.get(node)
             proto = self.add_node(node, "" if device is None else device.to_string())
             if not custom.isdisjoint(node.outputs):
-                proto.attr[GRADIENT_ATTR].s = UNSAVED_GRADIENT
+                proto.attr[GRADIENT_NOTE].s = UNSAVED_GRADIENT
 
     def add_node(self, node: Node, device: str = "") -> Message:
         op, attrs = node.op, _all_attrs(node)

@@ -12,13 +12,18 @@ from keenflow.formats import files, messages
 from keenflow.formats.bundle.reader import BundleReader
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import models
+from keenflow.formats.model_names import (
+    ASSETS,
+    BINARY_NAME,
+    INIT_COLLECTION,
+    INIT_SIGNATURE,
+    TEXT_NAME,
+    VARIABLES_PREFIX,
+)
 from keenflow.formats.origins import ModelOrigin
 from keenflow.formats.reading.confinement import is_within
 
-BINARY_NAME, TEXT_NAME = "saved_model.pb", "saved_model.pbtxt"
-# The signature that names the op to run after a restore, and the collections that once did.
-INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_INIT_COLLECTIONS = (INIT_COLLECTION, "legacy_init_op")
 
 
 def model_file(folder: str) -> str | None:
@@ -75,7 +80,7 @@ class ModelFiles:
         self.path = str(model_file(self.folder))
         op_defs = meta.meta_info_def.stripped_op_list.op
         self.origin = ModelOrigin(meta.graph_def, self.folder, op_defs)
-        self.prefix = os.path.join(self.folder, "variables", "variables")
+        self.prefix = os.path.join(self.folder, VARIABLES_PREFIX)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -116,9 +121,7 @@ class ModelFiles:
         found = self.meta.asset_file_def or [
             messages.parse(models.AssetFileDef, x.value) for x in packed
         ]
-        pairs = [
-            (x.tensor_info.name, os.path.join(self.folder, "assets", x.filename)) for x in found
-        ]
+        pairs = [(x.tensor_info.name, os.path.join(self.folder, ASSETS, x.filename)) for x in found]
         for _, path in pairs:
             if not (self.origin.is_trusted or is_within(path, self.folder)):
                 raise files.damaged(self.path, f"the asset {path} is outside the model's folder")

@@ -16,6 +16,8 @@ _Item = TypeVar("_Item")
 FLAT = ""
 # The ops whose outputs go back to the start of a version 1 loop.
 BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
+# The attribute that names a custom gradient.
+GRADIENT_NOTE = "_gradient_op_type"
 
 
 class Reference(NamedTuple):

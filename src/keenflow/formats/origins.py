@@ -10,8 +10,9 @@ import numpy as np
 
 from keenflow.core import dtypes
 from keenflow.core.dtypes import DType
+from keenflow.core.shapes import Shape
 from keenflow.core.state import switch_context
-from keenflow.core.tensor import Tensor, wrap
+from keenflow.core.tensor import Array, Tensor, wrap
 from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.formats.messages import Message
 from keenflow.formats.outlines import Outline
@@ -100,12 +101,16 @@ class NewResources(Resources):
         return make()
 
 
+def stand_in(dtype: DType, shape: Shape) -> Array:
+    """An array that fits the shape, for a value that nothing reads. It takes no memory."""
+    element = np.array(b"" if dtype is dtypes.string else 0, dtype._numpy)
+    return np.broadcast_to(element, [size or 0 for size in shape or ()])
+
+
 def unset_variable(dtype: DType, shape: Any, **settings: Any) -> Variable:
     """A variable that has no value until it is assigned one."""
-    element = np.array(b"" if dtype is dtypes.string else 0, dtype._numpy)
     shape = as_shape(shape)
-    stand_in = np.broadcast_to(element, [size or 0 for size in shape or ()])
-    variable = Variable(wrap(stand_in, dtype), shape=TensorShape(shape), **settings)
+    variable = Variable(wrap(stand_in(dtype, shape), dtype), shape=TensorShape(shape), **settings)
     if variable._storage is not None:
         variable._storage.close()
     return variable

@@ -12,6 +12,7 @@ from keenflow.formats import messages
 from keenflow.formats.dataflow import Step, plan
 from keenflow.formats.messages import Message
 from keenflow.formats.nodes import (
+    GRADIENT_NOTE,
     Node,
     Reference,
     function_reference,
@@ -20,8 +21,6 @@ from keenflow.formats.nodes import (
     sort_nodes,
 )
 from keenflow.formats.tensors import read_dtype
-
-GRADIENT_NOTE = "_gradient_op_type"
 
 
 class Outline:

@@ -5,12 +5,12 @@ from typing import Any
 
 from keenflow.core.tensor import Tensor
 from keenflow.formats.dataflow import Block, plan
-from keenflow.formats.function_reader import _CALL_ATTRS, Reader, Scope
+from keenflow.formats.function_reader import Reader, Scope
 from keenflow.formats.graph_reader import listing_absent
 from keenflow.formats.messages import Message
 from keenflow.formats.nodes import Node, Reference
 from keenflow.formats.origins import Origin, Resources
-from keenflow.formats.reading import CALL_OPS
+from keenflow.formats.reading import CALL_ATTRS, CALL_OPS
 from keenflow.formats.reading.sites import Outputs, as_tensor, attr_of, check_dtypes, flattened
 
 
@@ -18,7 +18,7 @@ def run_node(
     op: str, inputs: Sequence[Tensor], attrs: Mapping[str, Message], find: Callable[[str], Any]
 ) -> list[Tensor]:
     """Sends its ops to the thread's context. `find` gives a function of that context, or None."""
-    if op in CALL_OPS and "f" in attrs and attrs.keys() <= set(_CALL_ATTRS):
+    if op in CALL_OPS and "f" in attrs and attrs.keys() <= set(CALL_ATTRS):
         named = attrs["f"].func
         if not named.attr and (function := find(named.name)):
             return _call(function, inputs, attrs)

@@ -1,6 +1,7 @@
 """Dtypes, shapes and arrays, to and from their messages."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 from keenflow.formats import messages
+from keenflow.formats.bundle.encoding import read_varints, split_strings
 from keenflow.formats.messages import Message
 
 # A TensorProto may leave out the repeats of its last element, so a few bytes can state any size.
@@ -128,18 +130,8 @@ def _unpack(content: bytes, dtype: DType, count: int) -> Array:
 
 def _unpack_strings(content: bytes, count: int) -> Array:
     """Every length comes first, as a varint, and then every string."""
-    lengths: list[int] = []
-    length = shift = start = 0
-    while len(lengths) < count and start < len(content) and shift < 35:
-        byte = content[start]
-        length, shift, start = length | (byte & 0x7F) << shift, shift + 7, start + 1
-        if byte < 0x80:
-            lengths.append(length)
-            length = shift = 0
-    if len(lengths) < count or start + sum(lengths) != len(content):
-        raise ValueError(f"the lengths of its strings do not add up to its {len(content)} bytes")
-    flat = np.empty(count, object)
-    for place, length in enumerate(lengths):
-        flat[place] = content[start : start + length]
-        start += length
-    return flat
+    with suppress(ValueError):
+        lengths, start = read_varints(content, 0, count)
+        if start + sum(lengths) == len(content):
+            return split_strings(content, start, lengths)
+    raise ValueError(f"the lengths of its strings do not add up to its {len(content)} bytes")

@@ -14,6 +14,7 @@ from keenflow.core.state import local
 from keenflow.core.tensor import TensorLike
 from keenflow.formats.bundle.reader import BundleReader
 from keenflow.formats.checkpoint_state import write_state
+from keenflow.formats.model_names import VARIABLES_PREFIX
 from keenflow.formats.object_graphs import read_object_graph
 from keenflow.ops.variable import Variable
 from keenflow.ops.variable_creators import using_creators
@@ -21,8 +22,6 @@ from keenflow.saving.containers import as_child
 from keenflow.saving.object_graph import ObjectGraph, children_of
 from keenflow.saving.restoring import LoadStatus, Restoration, restore_by_name
 from keenflow.saving.tracking import AutoTrackable
-
-VARIABLES_PREFIX = os.path.join("variables", "variables")
 
 
 class CheckpointOptions:

@@ -8,7 +8,7 @@ from typing import Any
 from keenflow.core.convert import to_tensor
 from keenflow.core.device_tensors import outside_scopes
 from keenflow.core.trackable import SAVED_MODEL, Trackable, TrackableResource
-from keenflow.formats.writing import model as kinds
+from keenflow.formats.model_names import DICT, LIST, SIGNATURES, TUPLE
 from keenflow.formats.writing.folder import write_folder
 from keenflow.formats.writing.model import ModelWriter
 from keenflow.function.concrete import ConcreteFunction
@@ -25,7 +25,7 @@ from keenflow.saving.object_graph import KnownFunctions, ObjectGraph, children_o
 SERVING = "serve"
 
 _log = logging.getLogger("keenflow")
-_CONTAINERS = {ListWrapper: kinds.LIST, DictWrapper: kinds.DICT, TupleNode: kinds.TUPLE}
+_CONTAINERS = {ListWrapper: LIST, DictWrapper: DICT, TupleNode: TUPLE}
 
 
 class SaveOptions:
@@ -151,7 +151,7 @@ class _Export:
             self._model.resource(place)
             self._functions.provide(member.resource_handle, place)
         elif member is self._signature_map:
-            self._model.user_object(place, kinds.SIGNATURES)
+            self._model.user_object(place, SIGNATURES)
         else:
             self._model.user_object(place, _CONTAINERS.get(type(member), "_generic_user_object"))
 

@@ -10,8 +10,9 @@ from keenflow.core.dtypes import DType
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import EagerTensor, Tensor
 from keenflow.core.tensor_spec import TensorSpec, type_spec_from_value
+from keenflow.formats.model_names import LIST
 from keenflow.formats.writing.library import LibraryFunction
-from keenflow.formats.writing.model import LIST, ModelWriter
+from keenflow.formats.writing.model import ModelWriter
 from keenflow.formats.writing.serving_graph import Callee
 from keenflow.formats.writing.structures import structured_value
 from keenflow.function.concrete import ConcreteFunction

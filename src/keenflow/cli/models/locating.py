@@ -2,12 +2,8 @@
 
 from pathlib import Path
 
-from keenflow.formats.model_files import (
-    BINARY_NAME,
-    TEXT_NAME,
-    contains_saved_model,
-    read_meta_graphs,
-)
+from keenflow.formats.model_files import contains_saved_model, read_meta_graphs
+from keenflow.formats.model_names import BINARY_NAME, TEXT_NAME
 
 _MODEL_SUFFIXES = (".pb", ".pbtxt", ".h5", ".keras", ".tflite")
 

@@ -104,10 +104,11 @@ def unpack_strings(data: bytes, count: int) -> tuple[Array, int]:
     if start + 4 + sum(lengths) != len(data):
         raise ValueError(f"the lengths of its strings do not add up to its {len(data)} bytes")
     crc = checksum(_fixed_width(lengths), data[start:])
-    strings = np.empty(count, object)
-    start += 4
-    strings[:] = [data[start : (start := start + length)] for length in lengths]
-    return strings, crc
+    return split_strings(data, start + 4, lengths), crc
+
+
+def split_strings(data: bytes, start: int, lengths: Sequence[int]) -> Array:
+    return np.fromiter([data[start : (start := start + length)] for length in lengths], object)
 
 
 def _fixed_width(lengths: Sequence[int]) -> bytes:

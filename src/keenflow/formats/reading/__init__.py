@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from keenflow.core.op import REGISTRY, Op, all_ops
 
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+# The last three say only how TensorFlow is to schedule the call.
+CALL_ATTRS = ("f", "Tin", "Tout", "config", "config_proto", "executor_type")
 # The attributes that name functions.
 FUNCTION_ATTRS = {
     **dict.fromkeys(CALL_OPS, ("f",)),
@@ -21,7 +23,7 @@ FUNCTION_ATTRS = {
 }
 
 # Older ops that differ from a newer one only in the dtypes, shapes or attributes that they take.
-_RENAMED = {
+RENAMED = {
     "Add": "AddV2",
     "BatchMatMul": "BatchMatMulV2",
     "BiasAddV1": "BiasAdd",
@@ -93,5 +95,5 @@ def _loaded_handler(op: str) -> Handler:
 
 
 def find_op(name: str, in_model: bool = False) -> Op | None:
-    name = (in_model and _IN_MODELS.get(name)) or _RENAMED.get(name, name)
+    name = (in_model and _IN_MODELS.get(name)) or RENAMED.get(name, name)
     return REGISTRY.get(name) or all_ops().get(name)

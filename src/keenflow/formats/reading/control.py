@@ -4,12 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from keenflow.core import dtypes, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import EagerTensor, Tensor, literal
+from keenflow.formats.origins import stand_in
 from keenflow.formats.outlines import Outline
 from keenflow.formats.reading import FUNCTION_ATTRS, handles
 from keenflow.formats.reading.sites import Site, VariableReference, as_tensor, run
@@ -150,5 +149,4 @@ def _passed_through(body: Outline) -> list[bool]:
 def _fake(site: Site) -> Sequence[EagerTensor]:
     """What a branch gives in place of a value that only the other one has. Nothing reads it."""
     dtype, shape = site.attr("dtype", "type"), site.attr("shape", "shape")
-    element = np.array(b"" if dtype is dtypes.string else 0, dtype._numpy)
-    return [literal(np.broadcast_to(element, [size or 0 for size in shape or ()]), dtype)]
+    return [literal(stand_in(dtype, shape), dtype)]

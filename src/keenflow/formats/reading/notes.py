@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 from keenflow.autodiff.overrides import override
 from keenflow.core import dtypes
 from keenflow.core.op import Op
+from keenflow.formats.nodes import GRADIENT_NOTE
 from keenflow.formats.origins import ModelOrigin
-from keenflow.formats.outlines import GRADIENT_NOTE
 from keenflow.formats.reading.sites import Outputs, Site, flattened
 from keenflow.graph.traced_tensor import TracedTensor
 

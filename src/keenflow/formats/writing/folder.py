@@ -8,12 +8,10 @@ from contextlib import ExitStack, suppress
 
 from keenflow.formats import files
 from keenflow.formats.bundle.writer import link_or_copy
+from keenflow.formats.model_names import ASSETS, BINARY_NAME, TEXT_NAME, VARIABLES_PREFIX
 
-ASSETS = "assets"
-MODEL_FILE = "saved_model.pb"
-VARIABLES_PREFIX = os.path.join("variables", "variables")
 # What describes an earlier model, and would be wrong beside the new one.
-_STALE = ("saved_model.pbtxt", "fingerprint.pb", os.path.join("debug", "saved_model_debug_info.pb"))
+_STALE = (TEXT_NAME, "fingerprint.pb", os.path.join("debug", "saved_model_debug_info.pb"))
 
 _AT_WORKING_FOLDER, _EXCHANGE = -100, 2
 
@@ -69,10 +67,10 @@ def _write_into(
     os.makedirs(os.path.join(folder, ASSETS), exist_ok=True)
     with ExitStack() as stack:
         renames = {}
-        for name in [*[os.path.join(ASSETS, name) for name in assets], MODEL_FILE]:
+        for name in [*[os.path.join(ASSETS, name) for name in assets], BINARY_NAME]:
             path = os.path.join(folder, name)
             staged = renames[path] = stack.enter_context(files.temporary(path))
-            source = None if name == MODEL_FILE else assets[os.path.basename(name)]
+            source = None if name == BINARY_NAME else assets[os.path.basename(name)]
             files.write_new(staged, [model if source is None else files.read(source)])
         write_variables(os.path.join(folder, VARIABLES_PREFIX))
         for path, staged in renames.items():

@@ -18,13 +18,13 @@ from keenflow.core.tensor import Array
 from keenflow.formats import messages
 from keenflow.formats.attr_values import attr_value
 from keenflow.formats.graph_writer import (
-    GRADIENT_ATTR,
     UNSAVED_GRADIENT,
     FunctionWriter,
     check_listed,
     plain_name,
 )
 from keenflow.formats.messages import Message
+from keenflow.formats.nodes import GRADIENT_NOTE
 from keenflow.function.control.regions import Subgraph
 from keenflow.graph.inference import infer
 from keenflow.graph.ir import Graph, Node, Value
@@ -107,7 +107,7 @@ class LibraryFunction(FunctionWriter):
         # A gradient may read values that are computed after its outputs.
         for kept, gate in gradients:
             saved = self._save_gradient and self._save_gradient(self, kept)
-            gate.attr[GRADIENT_ATTR].s = saved.encode() if saved else UNSAVED_GRADIENT
+            gate.attr[GRADIENT_NOTE].s = saved.encode() if saved else UNSAVED_GRADIENT
 
     def add_node(self, node: Node, device: str = "") -> Message:
         if _subgraphs(node):

@@ -11,16 +11,12 @@ from keenflow.formats import messages
 from keenflow.formats.graph_writer import PRODUCER
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import models
+from keenflow.formats.model_names import OWN_TENSORS
 from keenflow.formats.tensors import shape_proto
 from keenflow.formats.writing.library import Library
 from keenflow.formats.writing.serving_graph import ServingGraph
 from keenflow.formats.writing.structures import function_spec, structured_value
 
-# The kinds of object that a loader revives as more than a bag of attributes.
-LIST, TUPLE = "trackable_list_wrapper", "trackable_tuple_wrapper"
-DICT, SIGNATURES = "trackable_dict_wrapper", "signature_map"
-# The name under which an object's functions for saving and restoring its own tensors are listed.
-_OWN_TENSORS = ".TENSORS"
 # The oldest reader that knows function libraries.
 _MIN_CONSUMER = 12
 
@@ -91,7 +87,7 @@ class ModelWriter:
             described.function_spec.CopyFrom(function_spec(signature))
 
     def own_tensors(self, place: int, save: int, restore: int) -> None:
-        functions = self._node(place).saveable_objects[_OWN_TENSORS]
+        functions = self._node(place).saveable_objects[OWN_TENSORS]
         functions.save_function, functions.restore_function = save, restore
 
     def trace(self, name: str, bound: Sequence[int], inputs: Any, outputs: Any) -> None:

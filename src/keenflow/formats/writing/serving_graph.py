@@ -19,11 +19,11 @@ from keenflow.formats.attr_values import attr_value
 from keenflow.formats.graph_writer import Writer, plain_name, spell_in_graph
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import models
+from keenflow.formats.model_names import INIT_COLLECTION, INIT_SIGNATURE
 from keenflow.formats.tensors import shape_proto
 from keenflow.formats.writing.structures import type_spec_proto
 from keenflow.graph.ir import Value
 
-INIT_SIGNATURE = "__saved_model_init_op"
 PREDICT_METHOD = "tensorflow/serving/predict"
 _KINDS = {
     **dict.fromkeys(["dtype", "T"], "type"),
@@ -110,7 +110,7 @@ class ServingGraph:
         init = self._group("init", [*self._asset_writes, *self._initializers])
         info = self._meta_graph.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE]
         info.name, info.tensor_shape.unknown_rank = init, True
-        self._meta_graph.collection_def["saved_model_main_op"].node_list.value.append(init)
+        self._meta_graph.collection_def[INIT_COLLECTION].node_list.value.append(init)
         saves = []
         if self._saved:
             tensors, kinds = zip(*self._saved.values(), strict=True)

@@ -11,8 +11,7 @@ from keenflow.formats import messages
 from keenflow.formats.attr_values import attr_map
 from keenflow.formats.graph_reader import Built
 from keenflow.formats.graph_writer import check_listed
-from keenflow.formats.nodes import FLAT, Node, Reference
-from keenflow.formats.outlines import GRADIENT_NOTE
+from keenflow.formats.nodes import FLAT, GRADIENT_NOTE, Node, Reference
 from keenflow.formats.reading import Handler
 from keenflow.formats.tensors import tensor_proto
 from keenflow.graph import ir

@@ -12,12 +12,9 @@ from keenflow.core.schema import Arg
 from keenflow.formats import messages
 from keenflow.formats.attr_values import attr_value
 from keenflow.formats.messages import Message
-from keenflow.formats.reading import find_op
+from keenflow.formats.reading import RENAMED, find_op
 from keenflow.formats.reading.sites import MOST_IN_LIST, makes_resource
 from keenflow.saving.graphs.node_signatures import SIGNATURES, parse_signature
-
-# The older names that the reader takes for a newer op.
-_ALIASES = ("Add", "BatchMatMul", "BiasAddV1", "Inv")
 
 
 def find_op_def(name: str) -> Message | None:
@@ -29,7 +26,7 @@ def find_op_def(name: str) -> Message | None:
 
 
 def all_op_defs() -> list[Message]:
-    names = {*all_ops(), *SIGNATURES, *_ALIASES}
+    names = {*all_ops(), *SIGNATURES, *RENAMED}
     return [find_op_def(name) for name in sorted(names) if name[0] != "_"]
 
 

@@ -16,6 +16,7 @@ from keenflow.formats.function_reader import Reader, gather
 from keenflow.formats.graph_reader import listing_absent
 from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
+from keenflow.formats.model_names import DICT, LIST, SIGNATURES, TUPLE
 from keenflow.formats.nodes import graph_reference
 from keenflow.formats.object_graphs import ATTRIBUTES, Attribute, escape, read_object_graph
 from keenflow.formats.origins import NewResources, Resources, unset_variable
@@ -34,7 +35,6 @@ from keenflow.saving.loading.functions import (
 from keenflow.saving.loading.own_tensors import OwnTensors
 from keenflow.saving.tracking import AutoTrackable
 
-_LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
 # A list's untracked items are not saved, and come back as None. A file may state any index.
 _LONGEST_LIST = 1_000_000
 _JIT_COMPILE = {1: True}
@@ -121,9 +121,9 @@ class Loader:
         if kind == "bare_concrete_function":
             return None
         identifier = saved.user_object.identifier
-        if identifier in _LISTS:
+        if identifier in (LIST, TUPLE):
             return ListWrapper([])
-        if identifier in ("trackable_dict_wrapper", "signature_map"):
+        if identifier in (DICT, SIGNATURES):
             return DictWrapper({})
         is_callable = any(child.local_name == "__call__" for child in saved.children)
         return LoadedCallable() if is_callable else LoadedObject()

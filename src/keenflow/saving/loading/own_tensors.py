@@ -6,8 +6,7 @@ from typing import Any
 from keenflow.core import nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
-
-_AS_DICT = ".TENSORS"
+from keenflow.formats.model_names import OWN_TENSORS
 
 
 class OwnTensors:
@@ -26,12 +25,12 @@ class OwnTensors:
     def restore(self, restored_tensors: Mapping[str, Tensor]) -> None:
         for name, (_, restore) in self._functions.items():
             args, _ = restore.structured_input_signature
-            keys = list(self._saved(name)) if name != _AS_DICT else sorted(args[0])
+            keys = list(self._saved(name)) if name != OWN_TENSORS else sorted(args[0])
             restore(*nest.pack_sequence_as(args, [restored_tensors[key] for key in keys]))
 
     def _saved(self, name: str) -> dict[str, Tensor]:
         save = self._functions[name][0]
-        if name == _AS_DICT:
+        if name == OWN_TENSORS:
             return dict(save())
         return {_text(record["name"]): record["tensor"] for record in save(to_tensor(name))}
 
