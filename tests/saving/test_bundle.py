@@ -8,7 +8,7 @@ import pytest
 import keenflow as tf
 from keenflow.formats import messages
 from keenflow.formats.bundle import encoding, table
-from keenflow.formats.bundle.reader import BundleReader
+from keenflow.formats.bundle.reader import BundleReader, region_of
 from keenflow.formats.bundle.writer import write_bundle
 from keenflow.formats.model_messages import models
 
@@ -118,6 +118,23 @@ def test_slices_are_joined(second, cause, tmp_path):
     else:
         with pytest.raises(tf.errors.DataLossError, match=cause):
             BundleReader(prefix).read("w")
+
+
+def test_a_stored_slice_is_read_without_the_others(tmp_path):
+    prefix = f"{tmp_path}/c"
+    write_bundle(prefix, [("row", NUMBERS[1:], tf.float32), ("whole", NUMBERS, tf.float32)])
+
+    def slice_up(entries):
+        slices = [{"extent": [{"start": row, "length": 1}, {}]} for row in (0, 1)]
+        entries[b"w"] = entry([2, 3], slices=slices)
+        entries[encoding.slice_key(b"w", [(1, 1), (0, -1)])] = entries.pop(b"row")
+
+    edit_index(prefix, slice_up)
+    reader = BundleReader(prefix)
+    assert reader.read("w", region_of("2 3 1,1:-")).tolist() == [[3, 4, 5]]
+    column = reader.read("whole", region_of("2 3 -:2,1"))
+    assert column.tolist() == [[2], [5]]
+    assert column.base is None
 
 
 def test_a_slices_key_is_the_one_that_tensorflow_wrote():

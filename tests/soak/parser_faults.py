@@ -5,10 +5,12 @@ past the first lines of each parser.
 """
 
 import functools
+import gzip
 import random
 import shutil
 import sys
 import traceback
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ from tests.soak import isolation
 from tests.soak.faulty_calls import FLOATS, INTEGERS, TEXTS
 
 _NAME_PARTS = ["/", ":", "job", "task", "replica", "device", "CPU", "gpu", "*", "0", "-1", "9" * 30]
+_COMPRESSORS = {"": bytes, "GZIP": functools.partial(gzip.compress, mtime=0), "ZLIB": zlib.compress}
 # As in TensorFlow, these too say that a file is bad.
 _ALLOWED = (tf.errors.OpError, ValueError, TypeError, NotImplementedError, AssertionError, OSError)
 
@@ -154,8 +157,11 @@ def example_records():
 
     def read(rng):
         data = records.framed(damaged(rng, example)) + records.framed(example)
-        Path("trial").write_bytes(data if rng.random() < 0.7 else damaged(rng, data))
-        for batch in tf.data.TFRecordDataset("trial", rng.choice([""] * 9 + ["GZIP"])).batch(2):
+        kind = rng.choice(list(_COMPRESSORS))
+        for step in (bytes, _COMPRESSORS[kind]):
+            data = step(data) if rng.random() < 0.8 else damaged(rng, step(data))
+        Path("trial").write_bytes(data)
+        for batch in tf.data.TFRecordDataset("trial", rng.choice([kind] * 9 + ["GZIP"])).batch(2):
             tf.io.parse_example(batch, wanted)
 
     return read

@@ -15,6 +15,7 @@ from keenflow.data import elements, pipeline, rearranging, stages
 from keenflow.data.elements import Row
 from keenflow.data.pipeline import Pipeline, Run, at_least
 from keenflow.formats import file_ops, files, records, streams
+from keenflow.formats.limits import MOST_LINE_BYTES
 from keenflow.ops import csv_fields
 from keenflow.ops.decoding import window_bits
 
@@ -49,7 +50,7 @@ def _row(data: bytes) -> Row:
 def lines(path: str, compression: str) -> Iterator[Row]:
     """As in TensorFlow, only a line feed ends a line, and every carriage return is dropped."""
     with streams.reading(path, compression) as file:
-        for line in file:
+        for line in streams.lines(file, path):
             if line := line.replace(b"\r", b""):
                 yield _row(line.removesuffix(b"\n"))
 
@@ -63,7 +64,7 @@ def fixed_records(path: str, compression: str, size: int, head: int, foot: int) 
     at_least(0, head, "header_bytes")
     at_least(0, foot, "footer_bytes")
     with streams.reading(path, compression) as file:
-        total = None if compression else os.fstat(file.fileno()).st_size
+        total = streams.known_size(file)
         if total and (total - head - foot) % size:
             raise invalid(f"{path} has {total - head - foot} bytes of records of {size} bytes each")
         whole = len(streams.read_up_to(file, head)) == head
@@ -114,10 +115,13 @@ def _csv_records(
     with streams.reading(path, compression) as file:
         # Latin-1 maps bytes to characters one to one, and text knows all three line ends.
         text = io.TextIOWrapper(file, "latin-1", newline="")
-        numbered = enumerate((line.encode("latin-1") for line in text), 1)
+        numbered = enumerate((line.encode("latin-1") for line in streams.lines(text, path)), 1)
         for number, line in numbered:
-            pieces, is_open = [line], dialect.is_open(line)
+            pieces, size, is_open = [line], len(line), dialect.is_open(line)
             while is_open and (line := next(numbered, (0, b""))[1]):
+                if (size := size + len(line)) > MOST_LINE_BYTES:
+                    what = f"the record with an open quote in line {number}"
+                    raise streams.too_long(path, what, MOST_LINE_BYTES)
                 pieces.append(line)
                 is_open = dialect.is_open(b'"' + line)
             yield number, b"".join(pieces).removesuffix(b"\n").removesuffix(b"\r")

@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from keenflow.core.errors import invalid
+from keenflow.core.errors import OpError, invalid
+from keenflow.formats.limits import MOST_CONDITIONS, MOST_NESTING
 from keenflow.formats.nodes import BACK_EDGES, FLAT, Node, Reference, in_order, reached
 
 ENTERS = frozenset({"Enter", "RefEnter"})
@@ -60,6 +61,10 @@ _Conditions: TypeAlias = frozenset[Assumption]
 _Path: TypeAlias = tuple[Hashable, ...]
 
 
+def too_deep() -> OpError:
+    return invalid(f"Its loops and conditionals are nested too deeply: the limit is {MOST_NESTING}")
+
+
 def plan(nodes: Sequence[Node], results: Sequence[Reference], targets: Iterable[str]) -> list[Step]:
     """The steps that give the results and run the targets. `nodes` are sorted."""
     if _DATAFLOW.isdisjoint([node.op for node in nodes]):
@@ -88,6 +93,8 @@ def _frames(nodes: Sequence[Node]) -> dict[_Path, dict[str, _Unit]]:
         if node.op in ENTERS:
             # Two imports of one graph have frames of the same name.
             path += ((node.attr["frame_name"].s, id(node.origin)),)
+            if len(path) > MOST_NESTING:
+                raise too_deep()
         elif node.op in _DATAFLOW - MERGES - SWITCHES and not path:
             raise invalid(f"The node {node.name!r} ({node.op}) is outside any loop")
         used_in[node.name] = path[:-1] if node.op in EXITS else path
@@ -146,6 +153,8 @@ class _Frame:
         self._units = {unit.name: unit for unit in _sorted(units)}
         self._ranks = {name: rank for rank, name in enumerate(self._units)}
         self._conditions: dict[str, _Conditions] = {}
+        # One copy of each set of conditions, which most nodes have in common with others.
+        self._shared: dict[_Conditions, _Conditions] = {}
         # For each Merge that ends a conditional: the selector, and the input of each branch.
         self._choices: dict[str, tuple[Reference, list[Reference]]] = {}
         for unit in list(self._units.values()):
@@ -157,7 +166,7 @@ class _Frame:
 
     def whole(self, results: Sequence[Reference], targets: Iterable[str]) -> Block:
         targets = list(targets)
-        return self._block(results, targets, self._needed_by(results, targets), set(), check=True)
+        return self._block(results, targets, self._needed_by(results, targets), set(), 0)
 
     def _needed_by(self, inputs: Iterable[Reference], after: Iterable[str] = ()) -> _Conditions:
         found: set[Assumption] = set()
@@ -169,7 +178,9 @@ class _Frame:
             if isinstance(unit, Node) and unit.op in SWITCHES and len(unit.inputs) > 1:
                 taken = 1 if x.output == "output_true" else x.member or 0
                 found.add(Assumption(self._original(unit.inputs[1]), taken))
-        return frozenset(found)
+        if len(found) > MOST_CONDITIONS:
+            raise invalid(f"A node depends on the outputs of over {MOST_CONDITIONS} Switch nodes")
+        return self._shared.setdefault(conditions := frozenset(found), conditions)
 
     def _original(self, x: Reference) -> Reference:
         while isinstance(unit := self._units.get(x.source), Node) and unit.op == "Identity":
@@ -195,14 +206,16 @@ class _Frame:
         targets: Sequence[str],
         given: _Conditions,
         done: set[str],
-        check: bool = False,
+        depth: int,
     ) -> Block:
         """What is needed and not `done`, where the conditions `given` hold."""
+        if depth > MOST_NESTING:
+            raise too_deep()
         wanted = [*[x.source for x in results], *targets]
         needed = reached(wanted, lambda name: None if name in done else self._units.get(name))
         here = sorted((x for x in needed if self._conditions[x] <= given), key=self._ranks.get)  # type: ignore[arg-type]
         deeper = {name: unit for name, unit in needed.items() if self._conditions[name] - given}
-        done = done.union(here)
+        done.update(here)
         steps: list[Step] = []
         sources: list[Iterable[str]] = []
         places: dict[str, int] = {}
@@ -215,10 +228,13 @@ class _Frame:
                 own = [x for unit in units for x in unit.sources]
                 inside = reached(own, deeper.get).values()
                 sources.append([*own, *[x for unit in inside for x in unit.sources]])
-                steps.append(self._conditional(merges, given, done) if name in groups else units[0])
+                steps.append(
+                    self._conditional(merges, given, done, depth) if name in groups else units[0]
+                )
+        done.difference_update(here)
         needs = [{places[x] for x in each if x in places} for each in sources]
         ordered = in_order(steps, needs, lambda x: f"The conditionals at {x[0]!r} are entangled")
-        return Block(_checked(ordered, given) if check else ordered, results)
+        return Block(ordered if depth else _checked(ordered, given), results)
 
     def _conditionals(
         self, merges: Sequence[str], deeper: Mapping[str, _Unit]
@@ -235,11 +251,13 @@ class _Frame:
                         groups.update(dict.fromkeys(other, other))
         return groups
 
-    def _conditional(self, merges: Sequence[str], given: _Conditions, done: set[str]) -> Step:
+    def _conditional(
+        self, merges: Sequence[str], given: _Conditions, done: set[str], depth: int
+    ) -> Step:
         selector = self._choices[merges[0]][0]
         rows = zip(*[self._choices[name][1] for name in merges], strict=True)
         branches = [
-            self._block(results, (), given | {Assumption(selector, index)}, done)
+            self._block(results, (), given | {Assumption(selector, index)}, done, depth + 1)
             for index, results in enumerate(rows)
         ]
         return Conditional(merges[0], selector, merges, branches)

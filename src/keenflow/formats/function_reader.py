@@ -1,8 +1,9 @@
 """Sends the nodes of FunctionDefs and GraphDefs to the thread's context. Calls are inlined."""
 
 import functools
+import itertools
 from collections import ChainMap
-from collections.abc import Generator, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from keenflow.core.devices import checked_spec
 from keenflow.core.errors import invalid
 from keenflow.core.state import changed, switch_context
 from keenflow.core.tensor import Tensor
-from keenflow.formats.dataflow import Assumption, Block, Conditional, Loop, Step
+from keenflow.formats.dataflow import Assumption, Block, Conditional, Loop, Step, too_deep
+from keenflow.formats.limits import MOST_IN_LIST, MOST_NESTING, MOST_READINGS, MOST_TENSORS
 from keenflow.formats.linking import Callee
 from keenflow.formats.nodes import FLAT, Node, Reference
 from keenflow.formats.origins import Origin, Resources
@@ -21,7 +23,6 @@ from keenflow.formats.reading import CALL_ATTRS, CALL_OPS, find_handler, find_op
 from keenflow.formats.reading.confinement import confined
 from keenflow.formats.reading.notes import annotated
 from keenflow.formats.reading.sites import (
-    MOST_IN_LIST,
     Outputs,
     Site,
     as_tensor,
@@ -36,9 +37,6 @@ from keenflow.formats.tensors import read_shape
 from keenflow.graph.ir import Graph, Value
 from keenflow.graph.tracing import Tracer, replay
 from keenflow.ops.resource import ANONYMOUS
-
-# One list of inputs or outputs is limited, and so are all of them together.
-MOST_TENSORS = 4_000_000
 
 
 class AbsentError(Exception):
@@ -91,16 +89,57 @@ class Reader:
     def __init__(self, resources: Resources | None = None) -> None:
         self.resources = resources
         self._tensor_count = 0
+        self._depth = 0
+        # How often the loops around the current node have had it read.
+        self._readings = 1
 
     def function(self, outline: Outline, origin: Origin, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return _finish(self._callee(outline, origin, inputs, ANYWHERE))
+        return self._finish(self._callee(outline, origin, inputs, ANYWHERE))
 
     def call(self, site: Site, name: str, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Reads a function that a control-flow op names."""
-        return _finish(self._callee(site.origin.find(name), site.origin, inputs, ANYWHERE))
+        return self._finish(self._callee(site.origin.find(name), site.origin, inputs, ANYWHERE))
 
     def block(self, scope: Scope, block: Block) -> list[Any]:
-        return _finish(self._steps(scope, block.steps, block.results))
+        return self._finish(self._steps(scope, block.steps, block.results))
+
+    def repeatable(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        """A loop's body, which is refused if it is read too often."""
+        outer, counts = self._readings, itertools.count(1)
+
+        def read(*carried: Any) -> Any:
+            if (readings := outer * next(counts)) > MOST_READINGS:
+                raise invalid(f"The shapes of its loops do not settle in {MOST_READINGS} readings")
+            self._readings = readings
+            try:
+                return body(*carried)
+            finally:
+                self._readings = outer
+
+        return read
+
+    def _finish(self, reading: _Reading) -> list[Any]:
+        stack = [reading]
+        results: Any = None
+        depth, self._depth = self._depth, self._depth + 1
+        try:
+            if depth > MOST_NESTING:
+                raise RecursionError
+            while stack:
+                try:
+                    stack.append(stack[-1].send(results))
+                    results = None
+                except StopIteration as done:
+                    stack.pop()
+                    results = done.value
+        except RecursionError:
+            # It passes the inner levels, each of which would add its place to an error of ours.
+            if depth:
+                raise
+            raise too_deep() from None
+        finally:
+            self._depth = depth
+        return list(results)
 
     def _callee(
         self, callee: Callee | None, origin: Origin, inputs: Sequence[Tensor], device: DeviceSpec
@@ -158,7 +197,7 @@ class Reader:
         if isinstance(step, Loop):
             initial = gather(scope.made, step.initial)
             test, turn = [functools.partial(inner, x, step.merges) for x in (step.cond, step.body)]
-            scope.made[step.name] = {"output": control.loop(initial, test, turn)}
+            scope.made[step.name] = {"output": control.loop(initial, test, self.repeatable(turn))}
             return
         selector = as_tensor(gather(scope.made, [step.selector])[0])
         if isinstance(step, Conditional):
@@ -222,21 +261,6 @@ class Reader:
             site.execute, op, inputs, **{x: y for x, y in unnamed.items() if x in op.attrs}
         )
         return resources.once((op.name, *site.resource_key()), make)
-
-
-def _finish(reading: _Reading) -> list[Any]:
-    stack = [reading]
-    results: Any = None
-    while stack:
-        try:
-            stack.append(stack[-1].send(results))
-            results = None
-        except StopIteration as done:
-            stack.pop()
-            results = done.value
-        except RecursionError:
-            raise invalid("Its loops and conditionals are nested too deeply") from None
-    return list(results)
 
 
 def _named(merges: Sequence[str], values: Sequence[Any]) -> dict[str, Outputs]:

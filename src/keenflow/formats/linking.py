@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from keenflow.core import errors
+from keenflow.formats.limits import MOST_NODES
 from keenflow.formats.nodes import Node, in_order
 from keenflow.formats.outlines import Outline
 from keenflow.formats.reading import FUNCTION_ATTRS, find_handler, find_op
 from keenflow.function.calls import GraphFunction
-
-# Calls are inlined, so a few functions that each call the next twice could fill the memory.
-MOST_NODES = 1_000_000
 
 Callee: TypeAlias = Outline | GraphFunction
 Find: TypeAlias = Callable[[str], Callee | None]

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from keenflow.core import errors
+from keenflow.formats.limits import MOST_MESSAGE_DEPTH
 
 Message: TypeAlias = Any
 
@@ -188,6 +189,8 @@ def parse_all(kind: Any, serialized: list[bytes]) -> list[Message]:
     try:
         return [*map(kind.FromString, serialized)]
     except DecodeError as failure:
+        if "MaxDepth" in str(failure):
+            raise _too_deep(kind) from None
         raise errors.invalid(f"Unparseable {kind.__name__}: {failure}") from None
 
 
@@ -197,9 +200,18 @@ def parse_text(kind: Any, text: bytes | str) -> Message:
 
     try:
         text = text if isinstance(text, str) else text.decode()
-        return text_format.Parse(text, kind(), allow_unknown_field=True)
-    except (text_format.ParseError, ValueError, RecursionError) as failure:
+        message = text_format.Parse(text, kind(), allow_unknown_field=True)
+    except RecursionError:
+        raise _too_deep(kind) from None
+    except (text_format.ParseError, ValueError) as failure:
         raise errors.invalid(f"Unparseable {kind.__name__} text: {failure!s:.200}") from None
+    # Only the binary parser limits the depth in every release of protobuf.
+    return parse(kind, message.SerializeToString())
+
+
+def _too_deep(kind: Any) -> errors.OpError:
+    cause = f"its messages are nested over {MOST_MESSAGE_DEPTH} deep"
+    return errors.invalid(f"Unparseable {kind.__name__}: {cause}")
 
 
 def serialize(message: Message) -> bytes:

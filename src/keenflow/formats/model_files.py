@@ -1,6 +1,7 @@
 """The files of a SavedModel, and what its MetaGraphDef says about them."""
 
 import functools
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,8 @@ from typing import Any
 from keenflow.core import errors
 from keenflow.core.tensor import EagerTensor, wrap
 from keenflow.formats import files, messages
-from keenflow.formats.bundle.reader import BundleReader
+from keenflow.formats.bundle.reader import BundleReader, Region
+from keenflow.formats.limits import MOST_MESSAGE_BYTES
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import models
 from keenflow.formats.model_names import (
@@ -22,6 +24,7 @@ from keenflow.formats.model_names import (
 )
 from keenflow.formats.origins import ModelOrigin
 from keenflow.formats.reading.confinement import is_within
+from keenflow.formats.structures import StructureReader
 
 _INIT_COLLECTIONS = (INIT_COLLECTION, "legacy_init_op")
 
@@ -38,6 +41,11 @@ def contains_saved_model(export_dir: Any) -> bool:
 
 def read_message(kind: Any, path: str) -> Message:
     """The message in a file, which is text if its name ends in `.pbtxt`."""
+    with files.reporting("read", path):
+        size = os.path.getsize(path)
+    if size > MOST_MESSAGE_BYTES and not path.endswith(".pbtxt"):
+        what = _impostor_at(path) or f"over {MOST_MESSAGE_BYTES} bytes, which is protobuf's limit"
+        raise OSError(f"Cannot read {path}: it is {what}")
     data = files.read(path)
     if what := files.impostor(data):
         raise OSError(f"Cannot read {path}: it is {what}")
@@ -80,7 +88,10 @@ class ModelFiles:
         self.path = str(model_file(self.folder))
         op_defs = meta.meta_info_def.stripped_op_list.op
         self.origin = ModelOrigin(meta.graph_def, self.folder, op_defs)
+        self.structures = StructureReader(self.origin.tensors)
         self.prefix = os.path.join(self.folder, VARIABLES_PREFIX)
+        # The elements of each stored tensor that no variable has taken yet.
+        self._untaken: dict[str, int] = {}
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -96,9 +107,18 @@ class ModelFiles:
     def checkpoint(self) -> BundleReader:
         return BundleReader(self.prefix)
 
-    def stored(self, name: str, region: tuple[slice, ...] = ()) -> EagerTensor:
-        array = self.checkpoint.read(name)
-        return wrap(array[region] if region else array, self.checkpoint.tensors[name].dtype)
+    def stored(self, name: str, region: Region = ()) -> EagerTensor:
+        """What was taken before counts as a repeat, since the files do not bound that memory."""
+        array, dtype = self.checkpoint.read(name, region), self.checkpoint.tensors[name].dtype
+        left = self._untaken.get(name, math.prod(self.checkpoint.tensors[name].shape))
+        self._untaken[name] = left - array.size
+        if left < array.size:
+            texts = sum(map(len, array.flat)) if array.dtype.hasobject else 0
+            try:
+                self.origin.tensors.count_repeats(array.nbytes + texts)
+            except ValueError as failure:
+                raise errors.invalid(f"Many variables have the value {name}: {failure}") from None
+        return wrap(array, dtype)
 
     def collection(self, name: str, kind: str) -> Sequence[Any]:
         collections = self.meta.collection_def

@@ -9,6 +9,7 @@ from typing import Any
 from keenflow.core import errors
 from keenflow.formats import files, streams
 from keenflow.formats.bundle.encoding import checksum
+from keenflow.formats.limits import MOST_RECORD_BYTES
 from keenflow.ops.decoding import window_bits
 
 _HEAD = struct.Struct("<QI")
@@ -35,6 +36,11 @@ def read_records(path: str, compression: str = "") -> Iterator[bytes]:
             length, stated = _HEAD.unpack(head)
             if checksum(head[:8]) != stated:
                 raise damaged("corrupted")
+            if length > MOST_RECORD_BYTES:
+                if (size := streams.known_size(file)) is None:
+                    raise streams.too_long(path, f"the record at byte {offset}", MOST_RECORD_BYTES)
+                if offset + length > size:
+                    raise damaged("truncated")
             record, tail = streams.read_up_to(file, length), file.read(_TAIL.size)
             if len(tail) < _TAIL.size:
                 raise damaged("truncated")

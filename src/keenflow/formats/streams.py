@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import re
+import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any, BinaryIO
 
 from keenflow.core import errors
 from keenflow.formats import files
+from keenflow.formats.limits import MOST_LINE_BYTES
 from keenflow.ops.decoding import window_bits
 
 _PIECE = 1 << 16
@@ -71,6 +73,26 @@ def reading(path: str, compression: str) -> Iterator[Any]:
             yield file if bits is None else io.BufferedReader(_Inflating(file, bits), _PIECE)
         except zlib.error as failure:
             raise files.damaged(path, f"it is not sound {compression}: {failure}") from None
+
+
+def known_size(file: Any) -> int | None:
+    """How many bytes what `reading` gave has, unless it is compressed or a pipe."""
+    if isinstance(file.raw, _Inflating):
+        return None
+    found = os.fstat(file.fileno())
+    return found.st_size if stat.S_ISREG(found.st_mode) else None
+
+
+def too_long(path: str, what: str, limit: int) -> errors.OpError:
+    message = f"Cannot read {path}: {what} has over {limit} bytes"
+    return errors.ResourceExhaustedError(None, None, message)
+
+
+def lines(file: Any, path: str) -> Iterator[Any]:
+    while line := file.readline(MOST_LINE_BYTES + 1):
+        if len(line) > MOST_LINE_BYTES:
+            raise too_long(path, "a line", MOST_LINE_BYTES)
+        yield line
 
 
 def read_up_to(file: BinaryIO, count: int) -> bytes:

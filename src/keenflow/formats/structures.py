@@ -3,14 +3,15 @@
 import collections
 import functools
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 from keenflow.core import errors
+from keenflow.core.attributes import MAX_RANK
 from keenflow.core.errors import invalid
 from keenflow.core.tensor import wrap
 from keenflow.core.tensor_shape import TensorShape
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.formats.limits import MOST_TUPLE_FIELDS
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import ENUMS
 from keenflow.formats.origins import unset_variable
@@ -26,54 +27,65 @@ _SPECS = {
 }
 
 
-def read_structure(proto: Message) -> Any:
-    """An argument that was a variable is a variable with no value."""
-    kind = proto.WhichOneof("kind")
-    return None if kind is None else _READERS.get(kind, lambda x: x)(getattr(proto, kind))
+class StructureReader:
+    """Reads the structures of one model. Their tensors share its limit on repeated elements."""
 
+    def __init__(self, tensors: TensorReader) -> None:
+        self._tensors = tensors
 
-def read_tensor_spec(proto: Message) -> TensorSpec:
-    return TensorSpec(read_shape(proto.shape), read_dtype(proto.dtype), proto.name or None)
+    def read(self, proto: Message) -> Any:
+        """An argument that was a variable is a variable with no value."""
+        kind = proto.WhichOneof("kind")
+        value: Any = kind and getattr(proto, kind)
+        match kind:
+            case None | "none_value":
+                return None
+            case "tensor_shape_value":
+                return TensorShape(read_shape(value))
+            case "tensor_dtype_value":
+                return read_dtype(value)
+            case "tensor_spec_value" | "bounded_tensor_spec_value":
+                shape, dtype = read_shape(value.shape), read_dtype(value.dtype)
+                return TensorSpec(shape, dtype, value.name or None)
+            case "type_spec_value":
+                return self.type_spec(value)
+            case "list_value":
+                return list(map(self.read, value.values))
+            case "tuple_value":
+                return tuple(map(self.read, value.values))
+            case "dict_value":
+                return {key: self.read(value.fields[key]) for key in sorted(value.fields)}
+            case "named_tuple_value":
+                made = _tuple_class(value.name, tuple([pair.key for pair in value.values]))
+                return made(*[self.read(pair.value) for pair in value.values])
+            case "tensor_value":
+                return wrap(*self._tensors.read(value))
+            case "numpy_value":
+                return self._tensors.read(value)[0]
+        return value
 
-
-def read_type_spec(proto: Message) -> Any:
-    kind = ENUMS["TypeSpecClass"].get(proto.type_spec_class, "")
-    state = read_structure(proto.type_state)
-    if kind == "VARIABLE_SPEC" or proto.type_spec_class_name == "tf.VariableSpec":
-        shape, dtype, trainable = state[:3]
-        return unset_variable(dtype, shape, trainable=trainable)
-    if kind not in _SPECS:
-        name = proto.type_spec_class_name or kind
-        raise errors.UnimplementedError(None, None, f"Loading a {name} is not built")
-    module, name = _SPECS[kind]
-    return getattr(importlib.import_module(f"keenflow.ops.{module}"), name)(*state)
-
-
-def _named_tuple(proto: Message) -> Any:
-    kind = _tuple_class(proto.name, tuple([pair.key for pair in proto.values]))
-    return kind(*[read_structure(pair.value) for pair in proto.values])
+    def type_spec(self, proto: Message) -> Any:
+        kind = ENUMS["TypeSpecClass"].get(proto.type_spec_class, "")
+        state = self.read(proto.type_state)
+        if kind == "VARIABLE_SPEC" or proto.type_spec_class_name == "tf.VariableSpec":
+            shape, dtype, trainable = state[:3]
+            return unset_variable(dtype, shape, trainable=trainable)
+        if kind not in _SPECS:
+            name = proto.type_spec_class_name or kind
+            raise errors.UnimplementedError(None, None, f"Loading a {name} is not built")
+        module, name = _SPECS[kind]
+        spec = getattr(importlib.import_module(f"keenflow.ops.{module}"), name)(*state)
+        if getattr(spec, "ragged_rank", 0) > MAX_RANK:
+            raise invalid(f"A spec has {spec.ragged_rank} ragged axes, which is over {MAX_RANK}")
+        return spec
 
 
 @functools.lru_cache(maxsize=256)
 def _tuple_class(name: str, fields: tuple[str, ...]) -> Any:
+    if len(fields) > MOST_TUPLE_FIELDS:
+        raise invalid(f"A named tuple has over {MOST_TUPLE_FIELDS} fields")
     try:
         # It takes only identifiers, so nothing else from the file reaches the code that it makes.
         return collections.namedtuple(name, fields, rename=True)
     except ValueError as failure:
         raise invalid(f"A named tuple is malformed: {failure}") from None
-
-
-_READERS: dict[str, Callable[[Message], Any]] = {
-    "none_value": lambda proto: None,
-    "tensor_shape_value": lambda proto: TensorShape(read_shape(proto)),
-    "tensor_dtype_value": read_dtype,
-    "tensor_spec_value": read_tensor_spec,
-    "bounded_tensor_spec_value": read_tensor_spec,
-    "type_spec_value": read_type_spec,
-    "list_value": lambda proto: list(map(read_structure, proto.values)),
-    "tuple_value": lambda proto: tuple(map(read_structure, proto.values)),
-    "dict_value": lambda proto: {x: read_structure(proto.fields[x]) for x in sorted(proto.fields)},
-    "named_tuple_value": _named_tuple,
-    "tensor_value": lambda proto: wrap(*TensorReader().read(proto)),
-    "numpy_value": lambda proto: TensorReader().read(proto)[0],
-}

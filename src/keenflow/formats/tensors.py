@@ -13,10 +13,8 @@ from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 from keenflow.formats import messages
 from keenflow.formats.bundle.encoding import read_varints, split_strings
+from keenflow.formats.limits import MOST_REPEATED_BYTES
 from keenflow.formats.messages import Message
-
-# A TensorProto may leave out the repeats of its last element, so a few bytes can state any size.
-MOST_REPEATED_BYTES = 2**30
 
 # The field that lists a dtype's elements, and the NumPy dtype of that field's entries.
 _FIELDS = {
@@ -97,6 +95,12 @@ class TensorReader:
         except ValueError as failure:
             raise invalid(f"{what} cannot be read: {failure}") from None
 
+    def count_repeats(self, size: int) -> None:
+        """What is refused is not counted, so the source's other tensors can still be read."""
+        if self._repeated_bytes + size > MOST_REPEATED_BYTES:
+            raise ValueError(f"repeated elements would take over {MOST_REPEATED_BYTES} bytes")
+        self._repeated_bytes += size
+
     def _listed(self, proto: Message, dtype: DType, count: int) -> Array:
         field, entry = _FIELDS[dtype]
         given = np.array(list(getattr(proto, field)), entry)
@@ -105,9 +109,7 @@ class TensorReader:
         given = given.view(dtype._numpy) if dtype.is_complex else given.astype(dtype._numpy)
         if given.size > count:
             raise ValueError(f"it lists {given.size} elements")
-        self._repeated_bytes += (count - given.size) * given.itemsize
-        if self._repeated_bytes > MOST_REPEATED_BYTES:
-            raise ValueError(f"repeated elements would take over {MOST_REPEATED_BYTES} bytes")
+        self.count_repeats((count - given.size) * given.itemsize)
         flat = np.zeros(count, dtype._numpy)
         if given.size:
             flat[: given.size] = given

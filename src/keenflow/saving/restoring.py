@@ -4,6 +4,7 @@ An edge that the program lacks is left with its parent, as a `Position`, until a
 is attached.
 """
 
+import functools
 import itertools
 import logging
 import weakref
@@ -73,10 +74,11 @@ class Restoration:
             matches = {place: self._match(place, owner) for place, owner in found.items()}
         self.assign([match for match in matches.values() if match[1]])
         self.bound |= {place: weakref.ref(owner) for place, owner in found.items()}
+        is_alike = functools.cache(lambda earlier: earlier.nodes == self.nodes)
         for owner, name, child in awaited:
             positions = owner._deferred_dependencies.setdefault(name, [])
             # One with the same objects has nothing to add, and would keep its files open.
-            positions[:] = [x for x in positions if not self._supersedes(x, child)]
+            positions[:] = [x for x in positions if x.place != child or not is_alike(x.restoration)]
             positions.append(Position(self, child))
 
     def assign(self, matches: Sequence[_Match]) -> None:
@@ -117,9 +119,6 @@ class Restoration:
                     f"{what}: its shape {owner.shape} is incompatible with {array.shape}."
                 )
         return wrap(array, dtype)
-
-    def _supersedes(self, earlier: Position, place: int) -> bool:
-        return earlier.place == place and earlier.restoration.nodes == self.nodes
 
     def _note_split(self, place: int, first: Any, second: Any) -> None:
         if first is not second and first is not None and self.nodes[place].attributes:

@@ -52,7 +52,7 @@ def unsnappy(data: bytes) -> bytes:
     if size > _SNAPPY_RATIO * len(data):
         raise ValueError(f"a compressed block of {len(data)} bytes claims to hold {size}")
     out = bytearray()
-    while at < len(data):
+    while at < len(data) and len(out) <= size:
         upper, kind = divmod(data[at], 4)
         width = (max(upper - 59, 0), 1, 2, 4)[kind]
         operand = int.from_bytes(data[at + 1 : at + 1 + width], "little")

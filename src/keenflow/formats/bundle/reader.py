@@ -23,6 +23,9 @@ from keenflow.formats.tensors import read_dtype, read_shape
 # The version of the bundle format.
 VERSION = 1
 
+# A part of a tensor. With no slices, it is the whole.
+Region = tuple[slice, ...]
+
 
 class Stored(NamedTuple):
     dtype: DType
@@ -31,6 +34,12 @@ class Stored(NamedTuple):
 
 def shard_path(prefix: str, shard: int, count: int) -> str:
     return f"{prefix}.data-{shard:05}-of-{count:05}"
+
+
+def region_of(spec: str) -> Region:
+    """`"10 4 0,5:-"` is the first 5 rows of a 10 by 4 tensor, and `""` is the whole."""
+    extents = [x.partition(",") for x in spec.rpartition(" ")[2].split(":") if x]
+    return tuple(slice(int(at), int(at) + int(n)) if n else slice(None) for at, _, n in extents)
 
 
 class BundleReader:
@@ -61,8 +70,8 @@ class BundleReader:
         for shard, end in ends.items():
             self._open(shard, end)
 
-    def read(self, name: str) -> Array:
-        """A new array."""
+    def read(self, name: str, region: Region = ()) -> Array:
+        """A new array. A region that was stored as a slice is read without the others."""
         if name not in self.tensors:
             raise errors.NotFoundError(
                 None, None, f"Key {name} not found in checkpoint {self.prefix}"
@@ -72,13 +81,18 @@ class BundleReader:
             message = f"{name} in {self.prefix} is a {dtype.name}, which cannot be read"
             raise errors.UnimplementedError(None, None, message)
         key = name.encode(errors="surrogateescape")
+        if region:
+            entry = self._stored_slice(key, self.tensors[name], region)
+            return (
+                self.read(name)[region].copy() if entry is None else self._read_entry(name, entry)
+            )
         if not self._entries[key].slices:
             return self._read_entry(name, self._entries[key])
         with _blaming(self._index_path, name):
             parts = self._slices(key, self.tensors[name])
             whole, covered = np.empty(shape, dtype._numpy), np.zeros(shape, bool)
-        for region, entry in parts:
-            whole[region], covered[region] = self._read_entry(name, entry), True
+        for part, entry in parts:
+            whole[part], covered[part] = self._read_entry(name, entry), True
         if not covered.all():
             raise files.damaged(self._index_path, f"{name}: its slices do not cover it")
         return whole
@@ -111,17 +125,22 @@ class BundleReader:
         if size < end:
             raise files.damaged(path, f"it is cut off: it has {size} bytes of {end}")
 
-    def _slices(self, key: bytes, stored: Stored) -> list[tuple[tuple[slice, ...], Message]]:
+    def _stored_slice(self, key: bytes, stored: Stored, region: Region) -> Message | None:
+        if len(region) != len(stored.shape):
+            return None
+        shape = tuple(len(range(size)[x]) for size, x in zip(stored.shape, region, strict=True))
+        entry = self._entries.get(slice_key(key, _extents(region)))
+        fits = entry is not None and not entry.slices and _describe(entry) == (stored.dtype, shape)
+        return entry if fits else None
+
+    def _slices(self, key: bytes, stored: Stored) -> list[tuple[Region, Message]]:
         parts = {}
         for piece in self._entries[key].slices:
             extents = [(x.start, x.length if x.HasField("length") else -1) for x in piece.extent]
             region = tuple(slice(at, None if n == -1 else at + n) for at, n in extents)
-            shape = tuple(len(range(size)[x]) for size, x in zip(stored.shape, region, strict=True))
-            own_key = slice_key(key, extents)
-            entry = self._entries.get(own_key)
-            if entry is None or entry.slices or _describe(entry) != (stored.dtype, shape):
+            if (entry := self._stored_slice(key, stored, region)) is None:
                 raise ValueError(f"its slice {extents} is missing or does not fit")
-            parts[own_key] = region, entry
+            parts[tuple(extents)] = region, entry
         if sum(math.prod(_describe(x).shape) for _, x in parts.values()) < math.prod(stored.shape):
             raise ValueError("its slices do not cover it")
         return list(parts.values())
@@ -148,6 +167,10 @@ class BundleReader:
             if crc != entry.crc32c:
                 raise ValueError("its checksum does not match, so the file is corrupt")
             return flat.reshape(shape)
+
+
+def _extents(region: Region) -> list[tuple[int, int]]:
+    return [(x.start or 0, -1 if x.stop is None else x.stop - x.start) for x in region]
 
 
 def _read_index(prefix: str) -> bytes:

@@ -6,6 +6,7 @@ The file is blocks of entries, a block that lists those blocks, and a footer tha
 from collections.abc import Iterator, Mapping, Sequence
 
 from keenflow.formats.bundle.encoding import checksum, read_varints, unsnappy, varint
+from keenflow.formats.limits import MOST_INDEX_GROWTH
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER_BYTES = 48
@@ -21,17 +22,30 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
         raise ValueError("it is cut off, or is not a checkpoint's index")
     (_, _, offset, size), _ = read_varints(data[-_FOOTER_BYTES:], 0, 4)
     entries: dict[bytes, bytes] = {}
-    end = 0
-    for _, handle in _entries(_block(data, offset, size)):
+    end, room = 0, len(data) + MOST_INDEX_GROWTH
+
+    def read(offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+        nonlocal room
+        for key, value in _entries(_block(data, offset, size, room)):
+            room -= len(key) + len(value)
+            if room < 0:
+                raise _too_large()
+            yield key, value
+
+    for _, handle in read(offset, size):
         (offset, size), _ = read_varints(handle, 0, 2)
         if offset < end:
             raise ValueError("its blocks overlap")
-        entries.update(_entries(_block(data, offset, size)))
+        entries.update(read(offset, size))
         end = offset + size
     return entries
 
 
-def _block(data: bytes, offset: int, size: int) -> bytes:
+def _too_large() -> ValueError:
+    return ValueError(f"it would grow by over {MOST_INDEX_GROWTH} bytes when it is unpacked")
+
+
+def _block(data: bytes, offset: int, size: int, room: int) -> bytes:
     end = offset + size
     if end + 5 > len(data):
         raise ValueError("a block lies beyond the end of the file")
@@ -39,6 +53,8 @@ def _block(data: bytes, offset: int, size: int) -> bytes:
         raise ValueError("a block's checksum does not match, so the file is corrupt")
     if data[end] not in (_PLAIN, _SNAPPY):
         raise ValueError(f"a block has the unknown compression {data[end]}")
+    if data[end] == _SNAPPY and read_varints(data, offset, 1)[0][0] > room:
+        raise _too_large()
     return unsnappy(data[offset:end]) if data[end] == _SNAPPY else data[offset:end]
 
 

@@ -129,7 +129,9 @@ def _while(site: Site, *inputs: Tensor) -> Sequence[Any]:
     return loop(
         inputs,
         lambda *carried: site.reader.call(site, cond, carried),
-        lambda *carried: _claimed(site, site.reader.call(site, body, carried)),
+        site.reader.repeatable(
+            lambda *carried: _claimed(site, site.reader.call(site, body, carried))
+        ),
         _passed_through(outline) if isinstance(outline, Outline) else (),
     )
 

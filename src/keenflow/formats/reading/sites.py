@@ -10,6 +10,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.op import Op
 from keenflow.core.tensor import Tensor
 from keenflow.formats.attr_values import read_attr
+from keenflow.formats.limits import MOST_IN_LIST
 from keenflow.formats.messages import Message
 from keenflow.formats.nodes import Node
 from keenflow.formats.origins import ModelOrigin, Origin
@@ -21,8 +22,6 @@ from keenflow.ops.random_streams import Stream
 if TYPE_CHECKING:
     from keenflow.formats.function_reader import Reader
 
-# A few bytes can state a long list.
-MOST_IN_LIST = 100_000
 
 # A node's values, by the name of its output argument.
 Outputs = dict[str | None, Sequence[Any]]

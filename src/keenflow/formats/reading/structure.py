@@ -7,8 +7,9 @@ from keenflow.core import dtypes
 from keenflow.core.errors import invalid
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor, literal
+from keenflow.formats.limits import MOST_IN_LIST
 from keenflow.formats.reading import handles
-from keenflow.formats.reading.sites import MOST_IN_LIST, Site, check_dtypes
+from keenflow.formats.reading.sites import Site, check_dtypes
 from keenflow.ops.movement import Identity
 
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from keenflow.core import errors
 from keenflow.core.dtypes import DType
 from keenflow.core.tensor import Array
 from keenflow.core.version import VERSION
@@ -113,7 +114,13 @@ class ModelWriter:
                 self._node(place).children.add(local_name=name, node_id=child)
         self.serving.finish()
         self._meta_graph.graph_def.library.CopyFrom(self.library.proto)
-        return messages.serialize(self._model)
+        data = messages.serialize(self._model)
+        try:
+            # Protobuf writes messages that are too deep for it to read.
+            messages.parse(models.SavedModel, data)
+        except errors.InvalidArgumentError as error:
+            raise ValueError(f"The model could not be loaded again. {error.message}.") from None
+        return data
 
     def _node(self, place: int) -> Message:
         while len(self._objects.nodes) <= place:

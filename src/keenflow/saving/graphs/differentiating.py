@@ -26,7 +26,7 @@ from keenflow.formats.tensors import read_dtype
 from keenflow.graph.ir import Value
 from keenflow.graph.tracing import Tracer
 from keenflow.ops.movement import Identity
-from keenflow.saving.graphs.merging import MergeOptions, merge, scopes, unused_name
+from keenflow.saving.graphs.merging import MergeOptions, Scopes, merge, unused_name
 from keenflow.saving.graphs.typed_graph import TypedGraph
 
 
@@ -39,7 +39,7 @@ def add_gradients(
 ) -> list[Reference]:
     """For each of `xs`, the gradient of the sum of `ys`, which `seeds` weigh."""
     with graph.lock:
-        taken = scopes(graph.names)
+        taken = Scopes(graph.names)
         if prefix is not None and prefix in taken:
             raise invalid(f"The prefix {prefix!r} is that of nodes that the graph has")
         between = _between(graph, ys, xs)

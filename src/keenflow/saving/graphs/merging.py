@@ -1,6 +1,7 @@
 """Adds the nodes of a GraphDef to a graph, under other names and with other inputs."""
 
-from collections.abc import Callable, Container, Mapping
+import bisect
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -91,10 +92,15 @@ def _colocated(node: Node) -> list[str]:
     return [x.removeprefix(LOCATION).decode() for x in groups if x.startswith(LOCATION)]
 
 
-def scopes(names: list[str]) -> set[str]:
-    """The names, and all that comes before any slash in them."""
-    split = [name.split("/") for name in names]
-    return {"/".join(parts[: end + 1]) for parts in split for end in range(len(parts))}
+class Scopes:
+    """The names, and all that comes before any slash in them. A set of those would be quadratic."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._sorted = sorted(f"{name}/" for name in names)
+
+    def __contains__(self, name: object) -> bool:
+        place = bisect.bisect_left(self._sorted, start := f"{name}/")
+        return place < len(self._sorted) and self._sorted[place].startswith(start)
 
 
 def unused_name(name: str, *taken: Container[str]) -> str:
@@ -103,17 +109,17 @@ def unused_name(name: str, *taken: Container[str]) -> str:
 
 
 def _new_names(graph: TypedGraph, names: list[str], options: MergeOptions) -> dict[str, str]:
-    prefix, taken = options.prefix.removesuffix("/"), scopes(graph.names)
+    prefix, taken = options.prefix.removesuffix("/"), Scopes(graph.names)
     if prefix:
         if not NODE_NAME.fullmatch(prefix):
             raise invalid(f"The prefix {prefix!r} would give nodes names that are not valid")
         prefix = unused_name(prefix, taken) if options.uniquify_prefix else prefix
     found = {name: f"{prefix}/{name}" if prefix else name for name in names}
     if options.uniquify_names and not prefix:
-        own = scopes(names)
+        own, new = Scopes(names), set[str]()
         for name in filter(taken.__contains__, names):
-            found[name] = unused_name(name, taken, own)
-            own.add(found[name])
+            found[name] = unused_name(name, taken, own, new)
+            new.add(found[name])
     for name in found.values():
         if name in graph._nodes:
             raise invalid(f"The graph has a node named {name!r} already")

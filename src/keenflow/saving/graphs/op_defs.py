@@ -11,9 +11,10 @@ from keenflow.core.op import Op, all_ops
 from keenflow.core.schema import Arg
 from keenflow.formats import messages
 from keenflow.formats.attr_values import attr_value
+from keenflow.formats.limits import MOST_IN_LIST
 from keenflow.formats.messages import Message
 from keenflow.formats.reading import RENAMED, find_op
-from keenflow.formats.reading.sites import MOST_IN_LIST, makes_resource
+from keenflow.formats.reading.sites import makes_resource
 from keenflow.saving.graphs.node_signatures import SIGNATURES, parse_signature
 
 

@@ -10,12 +10,11 @@ from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 from keenflow.core.op import Effect, Op, not_differentiable
 from keenflow.core.tensor import Array, Tensor
-from keenflow.formats.bundle.reader import BundleReader
+from keenflow.formats.bundle.reader import BundleReader, region_of
 from keenflow.formats.bundle.writer import write_bundle
 from keenflow.formats.reading import Handler
 from keenflow.formats.reading.confinement import confined
 from keenflow.formats.reading.sites import Site
-from keenflow.saving.loading.version1 import _region
 
 
 def _texts(strings: Array, count: int, what: str) -> list[str]:
@@ -37,10 +36,10 @@ def _restore(prefix: Array, names: Array, slices: Array, dtypes: Sequence[DType]
     reader, arrays = BundleReader(_texts(prefix, 1, "prefix")[0]), []
     wanted = _texts(names, len(dtypes), "names"), _texts(slices, len(dtypes), "slices")
     for name, spec, dtype in zip(*wanted, dtypes, strict=True):
-        array = reader.read(name)
+        array = reader.read(name, region_of(spec))
         if (found := reader.tensors[name].dtype) is not dtype:
             raise invalid(f"{name} is stored as {found.name}, not as {dtype.name}")
-        arrays.append(array[_region(spec)] if spec else array)
+        arrays.append(array)
     return arrays
 
 

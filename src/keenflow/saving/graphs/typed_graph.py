@@ -12,6 +12,7 @@ from keenflow.core.tensor import Tensor
 from keenflow.formats import messages
 from keenflow.formats.graph_reader import PLACEHOLDERS, node_def, stated_outputs
 from keenflow.formats.graph_writer import PRODUCER
+from keenflow.formats.limits import MOST_IN_LIST
 from keenflow.formats.messages import Message
 from keenflow.formats.nodes import FLAT, Node, Reference
 from keenflow.formats.origins import ModelOrigin
@@ -48,6 +49,7 @@ class TypedGraph(Graph):
         self._outputs: dict[str, list[Port]] = {}
         self._shapes: dict[Reference, Shape] = {}
         self._users: dict[Reference | str, list[tuple[str, int]]] = defaultdict(list)
+        self._last_used: dict[str, int] = defaultdict(int)
         self._indexed = 0
 
     # Growth
@@ -91,18 +93,34 @@ class TypedGraph(Graph):
 
     def attrs(self, name: str) -> dict[str, Message]:
         """With the defaults, and the dtypes that a file has left for the inputs to tell."""
-        if name not in self._attrs:
-            node = self._nodes[name]
-            op_def = self.op_def(node.op) or messages.OpDef()
-            attrs = op_defs.defaults(op_def) | dict(node.attr)
-            place = 0
-            for arg in op_def.input_arg:
-                if arg.type_attr and arg.type_attr not in attrs and place < len(node.inputs):
-                    type = op_defs.plain_type(self.output_type(node.inputs[place]))
-                    attrs[arg.type_attr] = messages.AttrValue(type=type)
-                place += len(op_defs.member_types(arg, attrs))
-            self._attrs[name] = dict(sorted(attrs.items()))
+        # A stack, since a chain of such nodes may be longer than Python's.
+        waiting = {name: None}
+        while name not in self._attrs:
+            source = self._complete_attrs(next(reversed(waiting)))
+            if source is None:
+                waiting.popitem()
+            elif source in waiting:
+                raise invalid(f"The dtype of the node {source!r} depends on itself")
+            else:
+                waiting[source] = None
         return self._attrs[name]
+
+    def _complete_attrs(self, name: str) -> str | None:
+        """Notes the node's attributes, or names a node whose own are needed first."""
+        node = self._nodes[name]
+        op_def = self.op_def(node.op) or messages.OpDef()
+        attrs = op_defs.defaults(op_def) | dict(node.attr)
+        place = 0
+        for arg in op_def.input_arg:
+            if arg.type_attr and arg.type_attr not in attrs and place < len(node.inputs):
+                given = node.inputs[place]
+                if given.source not in self._attrs:
+                    return given.source
+                type = op_defs.plain_type(self.output_type(given))
+                attrs[arg.type_attr] = messages.AttrValue(type=type)
+            place += len(op_defs.member_types(arg, attrs))
+        self._attrs[name] = dict(sorted(attrs.items()))
+        return None
 
     def outputs(self, name: str) -> list[Port]:
         if name not in self._outputs:
@@ -112,10 +130,10 @@ class TypedGraph(Graph):
             else:
                 # The op is absent, so only its attributes and its users tell of its outputs.
                 types = [dtype.as_datatype_enum for dtype, _ in stated_outputs(node)]
-                used = [
-                    x.member or 0 for y in self.names for x in self._nodes[y].inputs if x[0] == name
-                ]
-                types += types[-1:] * (max(used, default=0) + 1 - len(types))
+                self._index()
+                if (last := self._last_used[name]) >= MOST_IN_LIST:
+                    raise invalid(f"The node {name!r} would have over {MOST_IN_LIST} outputs")
+                types += types[-1:] * (last + 1 - len(types))
                 ports = [Port("output", place, type) for place, type in enumerate(types)]
             self._outputs[name] = ports
         return self._outputs[name]
@@ -136,13 +154,18 @@ class TypedGraph(Graph):
 
     def users(self, used: Reference | str) -> list[tuple[str, int]]:
         """The nodes that take a tensor, or that run after a node, each with the input's place."""
+        self._index()
+        return list(self._users.get(used, ()))
+
+    def _index(self) -> None:
         with self.lock:
             for name in self.names[self._indexed :]:
                 node = self._nodes[name]
                 for place, source in [*enumerate(node.inputs), *enumerate(node.after)]:
                     self._users[source].append((name, place))  # type: ignore[index]
+                for x in node.inputs:
+                    self._last_used[x.source] = max(self._last_used[x.source], x.member or 0)
             self._indexed = len(self.names)
-            return list(self._users.get(used, ()))
 
     # One tensor
 

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -14,13 +14,13 @@ from keenflow.core.trackable import TrackableResource
 from keenflow.formats import files
 from keenflow.formats.function_reader import Reader, gather
 from keenflow.formats.graph_reader import listing_absent
+from keenflow.formats.limits import MOST_LIST_GAPS, MOST_RESOURCE_NESTING
 from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
 from keenflow.formats.model_names import DICT, LIST, SIGNATURES, TUPLE
 from keenflow.formats.nodes import graph_reference
 from keenflow.formats.object_graphs import ATTRIBUTES, Attribute, escape, read_object_graph
 from keenflow.formats.origins import NewResources, Resources, unset_variable
-from keenflow.formats.structures import read_structure
 from keenflow.formats.tensors import read_dtype, read_shape
 from keenflow.ops.assets import Asset
 from keenflow.ops.variable import Variable
@@ -35,8 +35,6 @@ from keenflow.saving.loading.functions import (
 from keenflow.saving.loading.own_tensors import OwnTensors
 from keenflow.saving.tracking import AutoTrackable
 
-# A list's untracked items are not saved, and come back as None. A file may state any index.
-_LONGEST_LIST = 1_000_000
 _JIT_COMPILE = {1: True}
 
 
@@ -60,7 +58,11 @@ class Loader:
         self._model = model
         self._saved: Sequence[Message] = model.meta.object_graph_def.nodes
         self._concrete = model.meta.object_graph_def.concrete_functions
+        self._structure = model.structures.read
         self._resources = Resources()
+        self._list_gaps = 0
+        # The resources that are being made, each for the one before.
+        self._making: list[int] = []
         # The trace that makes each resource.
         self._creators = {
             place: name
@@ -69,6 +71,7 @@ class Loader:
             if saved.HasField("resource") and child.local_name == "_create_resource"
             for name in self._saved[child.node_id].function.concrete_functions[:1]
         }
+        self._creator_names = set(self._creators.values())
         self._attributes = self._checkpointed()
         # Why a resource is not there. Only the functions that capture it fail.
         self._failures: dict[int, errors.OpError] = {}
@@ -152,9 +155,13 @@ class Loader:
         parent = self._objects[place]
         if isinstance(parent, ListWrapper):
             items = {int(name): child for name, child in children.items() if name.isdecimal()}
-            if max(items, default=0) > _LONGEST_LIST:
-                raise ValueError(f"a list has the index {max(items)}")
-            parent.extend(map(items.get, range(max(items, default=-1) + 1)))
+            length = max(items, default=-1) + 1
+            self._list_gaps += length - len(items)
+            if self._list_gaps > MOST_LIST_GAPS:
+                raise errors.invalid(
+                    f"Its lists have over {MOST_LIST_GAPS} items that are not saved"
+                )
+            parent.extend(map(items.get, range(length)))
         elif isinstance(parent, DictWrapper):
             parent.update(children)
         elif isinstance(parent, LoadedObject):
@@ -191,17 +198,27 @@ class Loader:
             raise self._failures[place]
         if "_resource_handle" not in vars(made):
             # A trace may be the first to ask, and `_initialize` captures the handle in its turn.
-            self._resources.once(("create", place), functools.partial(self._make, place))
-            self._resources.once(("fill", place), made._initialize)
+            self._resources.once(("resource", place), functools.partial(self._make, place))
         return made.resource_handle
 
     def _make(self, place: int) -> None:
         """The loaded resource is also the one that any other node of its name means."""
         made = self._objects[place]
         name = self._creators.get(place)
-        made._resource_handle = (
-            self._read(name, self._resources, []) if name else made.resource_handle
-        )
+        if place in self._making:
+            raise errors.invalid("A resource is made of itself")
+        if len(self._making) >= MOST_RESOURCE_NESTING:
+            raise errors.invalid(
+                f"Resources are made of each other over {MOST_RESOURCE_NESTING} deep"
+            )
+        self._making.append(place)
+        try:
+            made._resource_handle = (
+                self._read(name, self._resources, []) if name else made.resource_handle
+            )
+            made._initialize()
+        finally:
+            self._making.pop()
 
     def _captured(self, place: int) -> Tensor:
         made = self._objects[place]
@@ -217,19 +234,19 @@ class Loader:
 
     def _function(self, saved: Message) -> RestoredFunction:
         spec, names = saved.function_spec, list(saved.concrete_functions)
-        parameters = _parameters(spec)
+        parameters = _parameters(spec, self._structure)
         traces = functools.cache(
             lambda: [self._trace(name, parameters, spec.jit_compile) for name in names]
         )
         title = _python_name(names[0]) if names else "function"
-        input_signature = functools.partial(read_structure, spec.input_signature)
+        input_signature = functools.partial(self._structure, spec.input_signature)
         return RestoredFunction(title, parameters, traces, input_signature)
 
     def _bare(self, saved: Message) -> LoadedFunction:
         """Besides its Python parameters, it takes its flat tensors, under names of their own."""
         name, flat = saved.concrete_function_name, list(saved.argument_keywords)
-        parameters = _parameters(saved.function_spec)
-        args, kwargs = read_structure(self._concrete[name].canonicalized_input_signature)
+        parameters = _parameters(saved.function_spec, self._structure)
+        args, kwargs = self._structure(self._concrete[name].canonicalized_input_signature)
         names = [*parameters.positional[: len(args)], *flat[len(parameters.positional) : len(args)]]
         names += sorted(kwargs)
         values = [*args, *map(kwargs.get, sorted(kwargs))]
@@ -242,13 +259,13 @@ class Loader:
 
     def _trace(self, name: str, parameters: Parameters, jit_compile: int) -> LoadedFunction:
         saved = self._concrete[name]
-        inputs = read_structure(saved.canonicalized_input_signature)
+        inputs = self._structure(saved.canonicalized_input_signature)
         captured = {place: self._objects[place] for place in saved.bound_inputs}
-        resources = NewResources() if name in self._creators.values() else self._resources
+        resources = NewResources() if name in self._creator_names else self._resources
         return LoadedFunction(
             SavedSignature(_python_name(name), parameters, *inputs),
             functools.partial(self._read, name, resources),
-            functools.partial(read_structure, saved.output_signature),
+            functools.partial(self._structure, saved.output_signature),
             [x for x in captured.values() if isinstance(x, Variable)],
             _JIT_COMPILE.get(jit_compile),
         )
@@ -272,7 +289,7 @@ class Loader:
         return self._call(name, resources, [*inputs, *captures])
 
     def _call(self, name: str, resources: Resources, inputs: list[Tensor]) -> Any:
-        origin, outputs = self._model.origin, read_structure(self._concrete[name].output_signature)
+        origin, outputs = self._model.origin, self._structure(self._concrete[name].output_signature)
         outline = origin.find(name)
         if outline is None:
             raise files.damaged(self._model.path, f"it lacks the function {name!r}")
@@ -284,8 +301,8 @@ def _python_name(name: str) -> str:
     return re.sub(r"^__inference_|_[0-9]+$", "", name)
 
 
-def _parameters(function_spec: Message) -> Parameters:
-    spec = read_structure(function_spec.fullargspec)
+def _parameters(function_spec: Message, read: Callable[[Message], Any]) -> Parameters:
+    spec = read(function_spec.fullargspec)
     if spec is None:
         return Parameters()
     names, defaults = list(spec.args or ()), spec.defaults or ()

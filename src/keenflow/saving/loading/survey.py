@@ -1,5 +1,6 @@
 """What a model's graph offers and needs, found without restoring or running anything."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,19 @@ class StoredVariable(NamedTuple):
 
 def _needed(graph: Graph, names: Iterable[str], fed: Sequence[Reference] = ()) -> list[Node]:
     return graph._nodes.needed([graph_reference(x).source for x in names], fed.__contains__)
+
+
+def _dependent_on_placeholders(nodes: Sequence[Node]) -> set[str]:
+    users = defaultdict(list)
+    for node in nodes:
+        for source in node.sources:
+            users[source].append(node.name)
+    pending = [node.name for node in nodes if node.op in PLACEHOLDERS]
+    found = set()
+    while pending:
+        found.add(name := pending.pop())
+        pending += users.pop(name, ())
+    return found
 
 
 class ModelSurvey:
@@ -92,7 +106,8 @@ class FrozenGraph:
             )
         ends = [x.name for x in nodes if x.name not in used and x.op not in _NEVER_OUTPUTS]
         # What depends on no placeholder is left over from training or from the export.
-        computed = [x for x in ends if self.placeholders([x])]
+        dependent = _dependent_on_placeholders(nodes)
+        computed = [x for x in ends if x in dependent]
         self.likely_outputs = [f"{name}:0" for name in computed or ends]
 
     def placeholders(self, outputs: Iterable[str], fed: Iterable[str] = ()) -> dict[str, bool]:

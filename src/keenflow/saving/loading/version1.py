@@ -11,16 +11,15 @@ from keenflow.core.errors import invalid
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import Tensor, literal
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.formats.bundle.reader import region_of
 from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
 from keenflow.formats.nodes import graph_reference
 from keenflow.formats.origins import Resources
 from keenflow.formats.reading import Handler
 from keenflow.formats.reading.sites import Site
-from keenflow.formats.structures import read_type_spec
-from keenflow.formats.tensors import TensorReader, read_dtype, read_shape
+from keenflow.formats.tensors import read_dtype, read_shape
 from keenflow.ops.assets import Asset
-from keenflow.ops.variable import Variable
 from keenflow.saving.graphs.graph import Graph
 from keenflow.saving.graphs.pruning import PrunedFunction, prune
 from keenflow.saving.loading.functions import Parameters, SavedSignature
@@ -36,7 +35,8 @@ class Importer:
         trainable = model.variable_defs("trainable_variables")
         resources.trainable.update(self._node(x.variable_name) for x in trainable)
         defs = model.variable_defs("variables")
-        self.variables = [self._variable(x.variable_name) for x in defs]
+        self.run([x.variable_name for x in defs], {})
+        self.variables = [resources.by_node[self._node(x.variable_name)] for x in defs]
         assets = {name: to_tensor(os.fsencode(path)) for name, path in model.assets}
         if model.meta.saver_def.restore_op_name:
             self._run_saver(assets)
@@ -52,10 +52,6 @@ class Importer:
         fed = {graph_reference(self._prefix + name): x for name, x in feeds.items()}
         self._graph._nodes.read(fed, [], list(map(self._node, targets)), self._resources)
 
-    def _variable(self, name: str) -> Variable:
-        self.run([name], {})
-        return self._resources.by_node[self._node(name)]
-
     def _run_saver(self, assets: Mapping[str, Tensor]) -> None:
         saver = self._model.meta.saver_def
         self._resources.overrides = {"RestoreV2": Handler(self._restored, ["tensors"], False)}
@@ -69,7 +65,7 @@ class Importer:
         """Whatever prefix the graph computes, the values are those of the model's checkpoint."""
         pairs = zip(names.numpy().tolist(), slices.numpy().tolist(), strict=True)
         return [
-            self._model.stored(name.decode(errors="surrogateescape"), _region(spec.decode()))
+            self._model.stored(name.decode(errors="surrogateescape"), region_of(spec.decode()))
             for name, spec in pairs
         ]
 
@@ -80,12 +76,6 @@ class Importer:
             region = tuple(slice(start, start + size) for start, size in spans)
             name = graph_reference(part.full_name or saved.variable_name).source
             variable.assign(self._model.stored(name, region))
-
-
-def _region(spec: str) -> tuple[slice, ...]:
-    """`"10 4 0,5:-"` is the first 5 rows of a 10 by 4 tensor, and `""` is the whole."""
-    extents = [x.partition(",") for x in spec.rpartition(" ")[2].split(":") if x]
-    return tuple(slice(int(at), int(at) + int(n)) if n else slice(None) for at, _, n in extents)
 
 
 def load_graph(model: ModelFiles) -> LoadedObject:
@@ -105,21 +95,21 @@ def load_graph(model: ModelFiles) -> LoadedObject:
 
 def graph_signatures(model: ModelFiles, graph: Graph) -> dict[str, PrunedFunction]:
     return {
-        name: _signature(graph, name, saved)
+        name: _signature(model, graph, name, saved)
         for name, saved in sorted(model.meta.signature_def.items())
         if not name.startswith("__saved_model_")
     }
 
 
-def _signature(graph: Graph, name: str, saved: Message) -> PrunedFunction:
-    inputs = {key: _described(saved.inputs[key], key) for key in sorted(saved.inputs)}
-    outputs = {key: _described(saved.outputs[key], key) for key in sorted(saved.outputs)}
+def _signature(model: ModelFiles, graph: Graph, name: str, saved: Message) -> PrunedFunction:
+    inputs = {key: _described(model, saved.inputs[key], key) for key in sorted(saved.inputs)}
+    outputs = {key: _described(model, saved.outputs[key], key) for key in sorted(saved.outputs)}
     specs = {key: spec for key, (spec, _) in inputs.items()}
     for key, (spec, names) in inputs.items():
         # The signature may say less than the graph, or call an unknown shape a scalar's.
         if isinstance(spec, TensorSpec):
             specs[key] = TensorSpec.from_tensor(graph.get_tensor_by_name(names[0]), key)
-    defaults = {key: literal(*TensorReader().read(x)) for key, x in saved.defaults.items()}
+    defaults = {key: literal(*model.origin.tensors.read(x)) for key, x in saved.defaults.items()}
     parameters = Parameters(list(specs) if len(specs) == 1 else (), defaults)
     results = {key: spec for key, (spec, _) in outputs.items()}
     return PrunedFunction(
@@ -132,12 +122,12 @@ def _signature(graph: Graph, name: str, saved: Message) -> PrunedFunction:
     )
 
 
-def _described(info: Message, key: str) -> tuple[Any, list[str]]:
+def _described(model: ModelFiles, info: Message, key: str) -> tuple[Any, list[str]]:
     """A spec, and the names of its components' tensors."""
     encoding = info.WhichOneof("encoding")
     if encoding == "composite_tensor":
         parts = info.composite_tensor
-        return read_type_spec(parts.type_spec), [x.name for x in parts.components]
+        return model.structures.type_spec(parts.type_spec), [x.name for x in parts.components]
     dtype, shape = read_dtype(info.dtype), read_shape(info.tensor_shape)
     if encoding == "name":
         return TensorSpec(shape, dtype, key), [info.name]
