@@ -292,7 +292,9 @@ def nested_frames(depth):
 
 
 def negation(nodes):
-    scalar = node("x", "PlaceholderV2", "", attr("dtype", "type: DT_FLOAT"), attr("shape", "shape {}"))
+    scalar = node(
+        "x", "PlaceholderV2", "", attr("dtype", "type: DT_FLOAT"), attr("shape", "shape {}")
+    )
     graph_def = messages.parse_text(messages.GraphDef, " ".join([scalar, *nodes]))
 
     @tf.function(input_signature=[tf.TensorSpec([])], autograph=False)
@@ -355,7 +357,7 @@ def test_a_dtype_is_found_through_a_chain_longer_than_pythons_stack():
 
 
 def test_a_dtype_that_depends_on_itself():
-    with pytest.raises(Invalid, match="dtype of the node .* depends on itself"):
+    with pytest.raises(Invalid, match=r"dtype of the node .* depends on itself"):
         merged(node("m", "Merge", "next", attr("N", "i: 1")), node("next", "NextIteration", "m"))
 
 
@@ -370,7 +372,9 @@ def test_a_name_may_have_any_number_of_scopes():
     assert merged(placeholder(name)).names == [name]
 
 
-@pytest.mark.parametrize("name", ["/cpu:" + "9" * 5000, "/job:a" * 100_000, "/task:1234567890"], ids=len)
+@pytest.mark.parametrize(
+    "name", ["/cpu:" + "9" * 5000, "/job:a" * 100_000, "/task:1234567890"], ids=len
+)
 def test_a_device_has_four_parts_and_short_numbers(name):
     with pytest.raises(ValueError, match="Malformed device name"):
         tf.DeviceSpec.from_string(name)
@@ -421,7 +425,9 @@ STRUCTURES = {
 def test_a_structure_that_asks_for_too_much(tmp_path, cause):
     def replace(objects):
         for saved in objects.concrete_functions.values():
-            saved.canonicalized_input_signature.CopyFrom(models.StructuredValue(**STRUCTURES[cause]))
+            saved.canonicalized_input_signature.CopyFrom(
+                models.StructuredValue(**STRUCTURES[cause])
+            )
 
     module = tf.Module()
     module.f = tf.function(tf.square, input_signature=[tf.TensorSpec([])])

@@ -1,6 +1,6 @@
 """How much a file may ask for, where a few bytes could state any amount of work or memory."""
 
-# Protobuf's own limits on a binary message. Text is held to the same depth.
+# Protobuf's own limits on a binary message. Text is held to them too, once it is parsed.
 MOST_MESSAGE_BYTES = 2**31 - 1
 MOST_MESSAGE_DEPTH = 100
 

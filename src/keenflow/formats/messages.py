@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from keenflow.core import errors
-from keenflow.formats.limits import MOST_MESSAGE_DEPTH
+from keenflow.formats.limits import MOST_MESSAGE_BYTES, MOST_MESSAGE_DEPTH
 
 Message: TypeAlias = Any
 
@@ -206,7 +206,20 @@ def parse_text(kind: Any, text: bytes | str) -> Message:
     except (text_format.ParseError, ValueError) as failure:
         raise errors.invalid(f"Unparseable {kind.__name__} text: {failure!s:.200}") from None
     # Only the binary parser limits the depth in every release of protobuf.
-    return parse(kind, message.SerializeToString())
+    readable(message)
+    return message
+
+
+def readable(message: Message) -> bytes:
+    """`serialize`, which by itself also writes what is too deep or too large to be parsed."""
+    data, kind = serialize(message), type(message)
+    if len(data) > MOST_MESSAGE_BYTES:
+        raise errors.invalid(f"Unparseable {kind.__name__}: it has over {MOST_MESSAGE_BYTES} bytes")
+    try:
+        parse(kind, data)
+    except errors.InvalidArgumentError:
+        raise _too_deep(kind) from None
+    return data
 
 
 def _too_deep(kind: Any) -> errors.OpError:

@@ -44,8 +44,8 @@ def read_message(kind: Any, path: str) -> Message:
     with files.reporting("read", path):
         size = os.path.getsize(path)
     if size > MOST_MESSAGE_BYTES and not path.endswith(".pbtxt"):
-        what = _impostor_at(path) or f"over {MOST_MESSAGE_BYTES} bytes, which is protobuf's limit"
-        raise OSError(f"Cannot read {path}: it is {what}")
+        cause = _impostor_at(path) or f"over {MOST_MESSAGE_BYTES} bytes, which is protobuf's limit"
+        raise OSError(f"Cannot read {path}: it is {cause}")
     data = files.read(path)
     if what := files.impostor(data):
         raise OSError(f"Cannot read {path}: it is {what}")

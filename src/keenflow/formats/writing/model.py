@@ -114,13 +114,10 @@ class ModelWriter:
                 self._node(place).children.add(local_name=name, node_id=child)
         self.serving.finish()
         self._meta_graph.graph_def.library.CopyFrom(self.library.proto)
-        data = messages.serialize(self._model)
         try:
-            # Protobuf writes messages that are too deep for it to read.
-            messages.parse(models.SavedModel, data)
+            return messages.readable(self._model)
         except errors.InvalidArgumentError as error:
             raise ValueError(f"The model could not be loaded again. {error.message}.") from None
-        return data
 
     def _node(self, place: int) -> Message:
         while len(self._objects.nodes) <= place:
