@@ -70,6 +70,14 @@ def test_a_notebook_is_one_program(tmp_path):
     assert found == [{"file": str(file), "cell": 4, "line": 2, "name": "tf.absent"}]
 
 
+@pytest.mark.parametrize("name", ["n.ipynb", "N.IPYNB"])
+def test_a_notebooks_operators_are_not_magics(tmp_path, name):
+    cell = {"cell_type": "code", "source": "import tensorflow as tf\n(7\n % tf.absent\n != 0)"}
+    (tmp_path / name).write_text(json.dumps({"cells": [cell]}))
+    found = json.loads(check(tmp_path, "--json").stdout)["missing"]
+    assert [(x["cell"], x["line"], x["name"]) for x in found] == [(1, 3, "tf.absent")]
+
+
 @pytest.mark.parametrize(
     ("name", "data"),
     [

@@ -77,27 +77,41 @@ def _files(path: Path) -> Iterator[Path]:
     for folder, inside, files in os.walk(path):
         kept = [x for x in inside if x[0] != "." and not Path(folder, x, "pyvenv.cfg").exists()]
         inside[:] = sorted(kept)
-        yield from (Path(folder, name) for name in sorted(files) if name.endswith(_SUFFIXES))
+        yield from (
+            Path(folder, name) for name in sorted(files) if name.lower().endswith(_SUFFIXES)
+        )
 
 
 # A notebook is one program, whose cells are numbered in the high digits of its lines.
 _LINES_PER_CELL = 100_000
 
 
+def _is_notebook(file: Path) -> bool:
+    return file.suffix.lower() == ".ipynb"
+
+
 def _place(file: Path, line: int) -> dict[str, int]:
     cell, in_cell = divmod(line, _LINES_PER_CELL)
-    return {"cell": cell, "line": in_cell} if file.suffix == ".ipynb" else {"line": line}
+    return {"cell": cell, "line": in_cell} if _is_notebook(file) else {"line": line}
 
 
 def _parse(file: Path) -> ast.AST:
     with warnings.catch_warnings(action="ignore"):
-        if file.suffix != ".ipynb":
+        if not _is_notebook(file):
             return ast.parse(file.read_bytes(), file.name)
         body = []
         for number, source in _cells(json.loads(file.read_bytes())):
-            tree = ast.parse(_MAGIC.sub(r"\1pass", source), f"cell {number}")
+            tree = _parse_cell(source, f"cell {number}")
             body += ast.increment_lineno(tree, number * _LINES_PER_CELL).body
         return ast.Module(body, [])
+
+
+def _parse_cell(source: str, name: str) -> ast.Module:
+    try:
+        # A line of plain Python may start with `%` or `!=` too.
+        return ast.parse(source, name)
+    except SyntaxError:
+        return ast.parse(_MAGIC.sub(r"\1pass", source), name)
 
 
 def _cells(notebook: Any) -> list[tuple[int, str]]:

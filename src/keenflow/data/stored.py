@@ -99,7 +99,8 @@ def csv_rows(
                 if (place in wanted if wanted else place not in unwanted)
             ]
             if len(fields) != len(defaults):
-                raise invalid(f"Expected {len(defaults)} fields, but there are {len(fields)}")
+                shown = f"{len(fields)}: {numbered[1]!r:.200}"
+                raise invalid(f"Expected {len(defaults)} fields, but there are {shown}")
             found = csv_fields.columns([fields], defaults, os.fsdecode(missing))
         except errors.InvalidArgumentError as error:
             raise invalid(f"In line {numbered[0]} of {path}: {error}") from None

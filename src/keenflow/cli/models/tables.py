@@ -1,6 +1,7 @@
 """Reads inputs from a CSV file, in which a row is an example."""
 
 import csv
+import itertools
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -94,7 +95,7 @@ def _rows(path: Path, delimiter: str) -> list[_Row]:
     rows = [every[place] for place in filled]
     width = max(map(_width, rows))
     if width == 1 and len(filled) <= filled[-1] - filled[0]:
-        gap = next(place for place in range(filled[0], filled[-1]) if place not in filled)
+        gap = next(a + 1 for a, b in itertools.pairwise(filled) if b > a + 1)
         raise ValueError(f"line {every[gap].line} is empty. Remove it, or give its value")
     for line, cells in rows:
         if len(cells) < width:
