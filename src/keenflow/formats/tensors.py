@@ -1,6 +1,7 @@
 """Dtypes, shapes and arrays, to and from their messages."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,10 +12,9 @@ from keenflow.core.errors import invalid
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
 from keenflow.formats import messages
+from keenflow.formats.bundle.encoding import read_varints, split_strings
+from keenflow.formats.limits import MOST_REPEATED_BYTES
 from keenflow.formats.messages import Message
-
-# A TensorProto may leave out the repeats of its last element, so a few bytes can state any size.
-MOST_REPEATED_BYTES = 2**30
 
 # The field that lists a dtype's elements, and the NumPy dtype of that field's entries.
 _FIELDS = {
@@ -95,6 +95,12 @@ class TensorReader:
         except ValueError as failure:
             raise invalid(f"{what} cannot be read: {failure}") from None
 
+    def count_repeats(self, size: int) -> None:
+        """What is refused is not counted, so the source's other tensors can still be read."""
+        if self._repeated_bytes + size > MOST_REPEATED_BYTES:
+            raise ValueError(f"repeated elements would take over {MOST_REPEATED_BYTES} bytes")
+        self._repeated_bytes += size
+
     def _listed(self, proto: Message, dtype: DType, count: int) -> Array:
         field, entry = _FIELDS[dtype]
         given = np.array(list(getattr(proto, field)), entry)
@@ -103,9 +109,7 @@ class TensorReader:
         given = given.view(dtype._numpy) if dtype.is_complex else given.astype(dtype._numpy)
         if given.size > count:
             raise ValueError(f"it lists {given.size} elements")
-        self._repeated_bytes += (count - given.size) * given.itemsize
-        if self._repeated_bytes > MOST_REPEATED_BYTES:
-            raise ValueError(f"repeated elements would take over {MOST_REPEATED_BYTES} bytes")
+        self.count_repeats((count - given.size) * given.itemsize)
         flat = np.zeros(count, dtype._numpy)
         if given.size:
             flat[: given.size] = given
@@ -128,18 +132,8 @@ def _unpack(content: bytes, dtype: DType, count: int) -> Array:
 
 def _unpack_strings(content: bytes, count: int) -> Array:
     """Every length comes first, as a varint, and then every string."""
-    lengths: list[int] = []
-    length = shift = start = 0
-    while len(lengths) < count and start < len(content) and shift < 35:
-        byte = content[start]
-        length, shift, start = length | (byte & 0x7F) << shift, shift + 7, start + 1
-        if byte < 0x80:
-            lengths.append(length)
-            length = shift = 0
-    if len(lengths) < count or start + sum(lengths) != len(content):
-        raise ValueError(f"the lengths of its strings do not add up to its {len(content)} bytes")
-    flat = np.empty(count, object)
-    for place, length in enumerate(lengths):
-        flat[place] = content[start : start + length]
-        start += length
-    return flat
+    with suppress(ValueError):
+        lengths, start = read_varints(content, 0, count)
+        if start + sum(lengths) == len(content):
+            return split_strings(content, start, lengths)
+    raise ValueError(f"the lengths of its strings do not add up to its {len(content)} bytes")

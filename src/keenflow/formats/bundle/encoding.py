@@ -52,7 +52,7 @@ def unsnappy(data: bytes) -> bytes:
     if size > _SNAPPY_RATIO * len(data):
         raise ValueError(f"a compressed block of {len(data)} bytes claims to hold {size}")
     out = bytearray()
-    while at < len(data):
+    while at < len(data) and len(out) <= size:
         upper, kind = divmod(data[at], 4)
         width = (max(upper - 59, 0), 1, 2, 4)[kind]
         operand = int.from_bytes(data[at + 1 : at + 1 + width], "little")
@@ -104,10 +104,11 @@ def unpack_strings(data: bytes, count: int) -> tuple[Array, int]:
     if start + 4 + sum(lengths) != len(data):
         raise ValueError(f"the lengths of its strings do not add up to its {len(data)} bytes")
     crc = checksum(_fixed_width(lengths), data[start:])
-    strings = np.empty(count, object)
-    start += 4
-    strings[:] = [data[start : (start := start + length)] for length in lengths]
-    return strings, crc
+    return split_strings(data, start + 4, lengths), crc
+
+
+def split_strings(data: bytes, start: int, lengths: Sequence[int]) -> Array:
+    return np.fromiter([data[start : (start := start + length)] for length in lengths], object)
 
 
 def _fixed_width(lengths: Sequence[int]) -> bytes:
