@@ -19,7 +19,7 @@ _FORKING = multiprocessing.get_context("fork")
 
 def _run(trials, pipe, folder, describes):
     os.chdir(folder)
-    os.environ["KEENFLOW_COLLECTIVE_TIMEOUT"] = "0.001"
+    os.environ.update(KEENFLOW_COLLECTIVE_TIMEOUT="0.001", KEENFLOW_CACHE_DIR=f"{folder}/cache")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(1, 2)
     resource.setrlimit(resource.RLIMIT_AS, (_MOST_BYTES, _MOST_BYTES))
@@ -66,6 +66,6 @@ def report(groups):
         for name, faults in zip(groups, pool.map(faults_of, groups.values()), strict=True):
             failing += bool(faults)
             kinds = {fault[:30]: fault for fault in faults}
-            for fault in itertools.islice(kinds.values(), 4):
+            for fault in itertools.islice(kinds.values(), 10):
                 print(f"{name} ({len(faults)}): {fault}", flush=True)
     return failing
