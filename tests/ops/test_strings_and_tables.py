@@ -7,6 +7,21 @@ import numpy as np
 import pytest
 
 import keenflow as tf
+from keenflow.ops.strings import fingerprints
+
+
+@pytest.mark.parametrize("copies", [1, 20], ids=["one by one", "together"])
+def test_the_written_out_fingerprint_is_the_librarys(copies):
+    farmhash, rng = pytest.importorskip("farmhash"), np.random.default_rng(0)
+    texts = np.array([rng.bytes(size) for size in range(260) for _ in range(copies)], object)
+    for batch in np.array_split(texts, 260 if copies == 1 else 1):
+        assert fingerprints._written_out(batch).tolist() == [*map(farmhash.Fingerprint64, batch)]
+
+
+@pytest.mark.parametrize("option", ["width", "precision"])
+def test_a_number_is_not_written_with_endless_digits(option):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="at most 1048576"):
+        tf.strings.as_string(1.0, **{option: 2**31 - 1})
 
 
 def test_a_pattern_that_would_backtrack_for_ever_finishes():

@@ -158,6 +158,10 @@ RECORDS = [
         "StringToHashBucketFast",
         Sample(call("to_hash_bucket_fast", 2**63 - 1), LENGTHS),
         Sample(call("to_hash_bucket_fast", 10), text("a")),
+        # Many strings of a like length are hashed together.
+        Sample(
+            lambda tf, x: tf.strings.to_hash_bucket_fast(tf.tile(x, [16]), 2**62)[-25:], LENGTHS
+        ),
     ),
     Record(
         "StringToHashBucketStrong",

@@ -21,6 +21,7 @@ from keenflow.ops.ragged.tensor import RaggedTensor
 from keenflow.ops.sparse import entries
 from keenflow.ops.sparse.tensor import SparseTensor
 from keenflow.ops.strings.elements import each, listed
+from keenflow.ops.strings.fingerprints import fingerprints
 
 _FEATURES = frozenset({dtypes.int64, dtypes.string})
 _MULTIPLIER, _DEFAULT_KEY = np.uint64(0xC6A4A7935BD1E995), 0xDECAFCAFFE
@@ -80,11 +81,7 @@ def _joined(arrays: Sequence[Array], count: int, separator: bytes) -> list[Array
 
 
 def _fingerprints(values: Array) -> Array:
-    import farmhash
-
-    if values.dtype.hasobject:
-        return each(farmhash.Fingerprint64, values, np.uint64)
-    return values.astype(np.uint64)
+    return fingerprints(values) if values.dtype.hasobject else values.astype(np.uint64)
 
 
 def _cross(

@@ -11,6 +11,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array
 from keenflow.ops.strings.elements import each, listed, on_elements, run, shaped_like
+from keenflow.ops.strings.fingerprints import fingerprints
 
 _MULTIPLIER, _SHIFT, _SEED = np.uint64(0xC6A4A7935BD1E995), 47, np.uint64(0xDECAFCAFFE)
 
@@ -40,12 +41,6 @@ def _murmur(x: Array) -> Array:
     return hashes.reshape(x.shape)
 
 
-def _fingerprint(x: Array) -> Array:
-    import farmhash
-
-    return each(farmhash.Fingerprint64, x, np.uint64)
-
-
 def _siphash(x: Array, key: tuple[int, ...]) -> Array:
     from siphash24 import siphash24
 
@@ -67,7 +62,7 @@ def _declare(name: str, argument: str, hash_all: Callable[..., Array], **attrs: 
 
 
 StringToHashBucket = _declare("StringToHashBucket", "string_tensor", _murmur)
-StringToHashBucketFast = _declare("StringToHashBucketFast", "input", _fingerprint)
+StringToHashBucketFast = _declare("StringToHashBucketFast", "input", fingerprints)
 StringToHashBucketStrong = _declare(
     "StringToHashBucketStrong", "input", _siphash, key=Attr("list(int)")
 )
