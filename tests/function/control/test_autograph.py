@@ -496,6 +496,8 @@ def count_and_last(start, limit, delta):
     [
         ((0, 2**31 - 1, 2**30), tf.int32, (2, 2**30)),
         ((0, -(2**31), -(2**30) - 1), tf.int32, (2, -(2**30) - 1)),
+        ((2**63 - 6, 2**63 - 1, 3), tf.int64, (2, 2**63 - 3)),
+        ((5 - 2**63, -(2**63), -3), tf.int64, (2, 2 - 2**63)),
         ((0, 127, 10), tf.int8, (13, 120)),
         # Ten tenths add up to less than one.
         ((0, 1, 0.1), tf.float64, (10, 0.9)),
@@ -506,6 +508,23 @@ def test_a_loop_over_a_range_sees_just_its_elements(bounds, dtype, wanted, jit_c
     count, last = function(*[tf.constant(x, dtype) for x in bounds])
     assert (count.numpy(), last.numpy()) == wanted
     assert last.dtype is dtype
+
+
+def test_a_range_of_floats_is_not_stored_and_has_a_gradient():
+    @tf.function
+    def squares(start):
+        total = 0.0
+        for x in tf.range(start, 1e12, 1.0):
+            if x > 3:
+                break
+            total += x * x
+        return total
+
+    start = tf.constant(1.0)
+    with tf.GradientTape() as tape:
+        tape.watch(start)
+        total = squares(start)
+    assert (total, tape.gradient(total, start)) == (1 + 4 + 9, 2 + 4 + 6)
 
 
 def test_the_step_of_a_range_may_be_an_unknown_size():
@@ -527,4 +546,5 @@ def test_the_step_of_a_range_may_be_an_unknown_size():
 def test_a_function_too_deep_to_convert_runs_as_python(body, tmp_path):
     path = tmp_path / "generated.py"
     path.write_text("def f(x, n):\n" + textwrap.indent(body, "    "))
-    assert tf.function(runpy.run_path(str(path))["f"])(tf.constant(1), 400) == 400
+    with pytest.warns(RuntimeWarning, match="f is too deep for autograph"):
+        assert tf.function(runpy.run_path(str(path))["f"])(tf.constant(1), 400) == 400

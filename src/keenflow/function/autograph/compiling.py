@@ -6,6 +6,7 @@ import ast
 import dis
 import inspect
 import sys
+import warnings
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -62,6 +63,8 @@ def convert_function(
         except RecursionError:
             # Generated code can nest too deeply for a rewrite, and still run as Python. This is not
             # remembered, since the cause may be the depth of the caller.
+            message = f"{function.__qualname__} is too deep for autograph, and is traced as it is"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
             return function
     if not isinstance(found, _Converted):
         return function

@@ -14,7 +14,7 @@ from keenflow.function.autograph.built_ins import TensorRows
 from keenflow.function.control.maps import Rows
 from keenflow.graph.inference import complete_value
 from keenflow.graph.traced_tensor import TracedTensor
-from keenflow.ops import logical, ranges
+from keenflow.ops import comparison, logical, piecewise, ranges
 from keenflow.ops.cast import cast
 
 
@@ -39,13 +39,25 @@ def turns_of(items: Any) -> Turns:
     if bounds is None:
         rows = Rows(items)
         return Turns(0, lambda at: at < rows.count, lambda at: (True, lambda: rows[at], at + 1))
-    return _counted(*bounds)
+    return _counted(*bounds) if items._dtype.is_integer else _numbered(*bounds)
+
+
+def _numbered(start: Any, limit: Any, delta: Any) -> Turns:
+    """A running sum of floats would round to other elements, and to another length."""
+    steps = cast(comparison.where(delta == 0, delta, (limit - start) / delta), dtypes.float64)
+    count = cast(piecewise.minimum(-piecewise.floor(-steps), 2.0**62), dtypes.int64)
+
+    def advance(at: Any) -> tuple[Any, Callable[[], Any], Any]:
+        return True, lambda: start + cast(at, start._dtype) * delta, at + 1
+
+    return Turns(to_tensor(0, dtypes.int64), lambda at: at < count, advance)
 
 
 def _counted(start: Any, limit: Any, delta: Any) -> Turns:
     dtype, step = start._dtype, complete_value(delta._ir)
-    if dtype.size < 8 and (step is None or step.item() not in (1, -1)):
-        # The step past the limit could wrap around, and the loop would then go on.
+    # The step past the limit could wrap around, and the loop would then go on.
+    may_wrap = step is None or step.item() not in (1, -1)
+    if may_wrap and dtype.size < 8:
         start, limit, delta = (cast(x, dtypes.int64) for x in (start, limit, delta))
 
     def test(at: Any) -> Any:
@@ -53,15 +65,18 @@ def _counted(start: Any, limit: Any, delta: Any) -> Turns:
             return at < limit
         return ((delta > 0) & (at < limit)) | ((delta < 0) & (at > limit))
 
-    return Turns(start, test, lambda at: (True, lambda: cast(at, dtype), at + delta))
+    def following(at: Any) -> Any:
+        moved = at + delta
+        if may_wrap and dtype.size == 8:
+            return comparison.where((moved > at) == (delta > 0), moved, limit)
+        return moved
+
+    return Turns(start, test, lambda at: (True, lambda: cast(at, dtype), following(at)))
 
 
 def _bounds_of_range(items: Any) -> list[TracedTensor] | None:
-    """A range is counted, not stored, since it may be far longer than its loop runs.
-
-    Not one of floats: a running sum would round to other elements, and to another length.
-    """
-    if isinstance(items, TracedTensor) and items._dtype.is_integer:
+    """A range is counted, not stored, since it may be far longer than its loop runs."""
+    if isinstance(items, TracedTensor):
         for node in reversed(items._graph.nodes):
             if node.op is ranges.Range and node.outputs[0] is items._ir:
                 return [TracedTensor(items._graph, x, items._label) for x in node.inputs]
