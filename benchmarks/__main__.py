@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from benchmarks import footprint, speed, tables
 from benchmarks.agreement import DisagreementError
 from benchmarks.capi import rows as capi
+from benchmarks.commands import names_matching, show_progress, write_speed
 from benchmarks.compiling import report as compiling_report
 from benchmarks.compiling import rows as compiling
 from benchmarks.distributed import report as distributed_report
@@ -31,19 +32,6 @@ ROW_KEYS = [
     fitting.KEY,
 ]
 ENGINE_NAMES = [engine.name for engine in ENGINES]
-
-
-def names_matching(names):
-    """Make an argument type that picks the names containing any of some comma-separated words."""
-
-    def pick(text):
-        words = text.split(",")
-        for word in words:
-            if not any(word in name for name in names):
-                raise argparse.ArgumentTypeError(f"{word!r} is in none of: {', '.join(names)}")
-        return [name for name in names if any(word in name for word in words)]
-
-    return pick
 
 
 def parse_arguments():
@@ -79,22 +67,6 @@ def measure_rows(rows, engines, rounds):
             if runners := [process for process in processes if process.engine.runs(row)]:
                 results.append(show_progress(speed.measure_row(row, runners, rounds)))
     return results, versions
-
-
-def show_progress(result):
-    times = ", ".join(
-        f"{engine.name} {tables.duration(timing.per_call)}"
-        for engine, timing in result.timings.items()
-    )
-    print(f"{result.row.key}: {times}; differ by {result.largest_difference:.0e}", file=sys.stderr)
-    return result
-
-
-def write_speed(page, text):
-    """Replace the last section of a page of the manual."""
-    manual = page.read_text(encoding="utf-8").partition("## Speed")[0]
-    page.write_text(f"{manual}## Speed\n\n{text}\n", encoding="utf-8")
-    print(f"\nWrote the figures of docs/{page.name}")
 
 
 def main():

@@ -9,8 +9,8 @@ import pytest
 from keenflow.cli import names
 
 CENSUS = Path(__file__).resolve().parents[2] / "shared" / "api-census.tsv"
-# Keras with its aliases, and summaries, are not built.
-EXEMPT = re.compile(r"tf\.(keras|optimizers|initializers|losses|metrics|summary)\b")
+# Keras would turn on the alias, which cannot be undone.
+EXEMPT = re.compile(r"tf\.(keras|optimizers|initializers|losses|metrics)\b")
 
 
 @pytest.mark.skipif(not CENSUS.exists(), reason="there is no census")

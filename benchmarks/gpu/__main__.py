@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from benchmarks import speed, tables
-from benchmarks.__main__ import names_matching, show_progress, write_speed
 from benchmarks.agreement import DisagreementError
+from benchmarks.commands import names_matching, show_progress, write_speed
 from benchmarks.engines import ROOT
 from benchmarks.gpu.engines import CUPY, KEENFLOW, TRAINERS
 from benchmarks.gpu.rows import ROWS

@@ -1,6 +1,8 @@
 """`keenflow check`."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -26,6 +28,13 @@ MISSING = [
     (7, "tf.nn.other"),
     (8, "tf.Variable.fourth"),
 ]
+
+
+def test_without_keras_its_names_come_with_advice(tmp_path):
+    (tmp_path / "a.py").write_text("import tensorflow as tf\ntf.optimizers.Adam()")
+    program = "import sys; sys.modules['keras'] = None; from keenflow.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "check", tmp_path], capture_output=True)
+    assert b"pip install 'keenflow[keras]'" in done.stdout
 
 
 def check(*arguments):

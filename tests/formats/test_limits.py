@@ -2,7 +2,10 @@
 
 import gzip
 import os
+import resource
+import signal
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,7 +24,20 @@ from tests.loading.graphs import node, placeholder, session_of
 
 Invalid, DataLoss = tf.errors.InvalidArgumentError, tf.errors.DataLossError
 Exhausted = tf.errors.ResourceExhaustedError
-DEEPEST = limits.MOST_NESTING
+
+
+@pytest.fixture(autouse=True)
+def capped():
+    """Each test has 1 GiB more of address space, and a minute, which only a hang would use."""
+    pages = int(Path("/proc/self/statm").read_text().split()[0])
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2**30, usual[1]))
+    handler = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("it hung"))
+    signal.alarm(60)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, handler)
+    resource.setrlimit(resource.RLIMIT_AS, usual)
 
 
 def edited_model(folder, module, edit):
@@ -308,16 +324,15 @@ NESTED = [nested_conditionals, nested_loops, nested_switches, nested_frames]
 
 
 @pytest.mark.parametrize("nested", NESTED)
-def test_control_flow_runs_at_the_deepest(nested):
-    imported = negation(nested(DEEPEST))
+def test_deep_control_flow_runs(nested):
+    imported = negation(nested(70))
     assert [float(imported(2.0)) for _ in range(4)] == [-2] * 4
 
 
-@pytest.mark.parametrize("depth", [DEEPEST + 1, 400])
 @pytest.mark.parametrize("nested", NESTED)
-def test_deeper_control_flow_is_refused(nested, depth):
-    with pytest.raises(Invalid, match=f"nested too deeply: the limit is {DEEPEST}"):
-        negation(nested(depth))(2.0)
+def test_deeper_control_flow_is_refused(nested):
+    with pytest.raises(Invalid, match="nested too deeply for Python's stack"):
+        negation(nested(400))(2.0)
 
 
 def test_loops_whose_reading_doubles_at_each_level():
@@ -373,11 +388,26 @@ def test_a_name_may_have_any_number_of_scopes():
 
 
 @pytest.mark.parametrize(
-    "name", ["/cpu:" + "9" * 5000, "/job:a" * 100_000, "/task:1234567890"], ids=len
+    "name", ["/cpu:" + "9" * 1000, "/job:a" * 100, "/task:1234567890"], ids=len
 )
 def test_a_device_has_four_parts_and_short_numbers(name):
     with pytest.raises(ValueError, match="Malformed device name"):
         tf.DeviceSpec.from_string(name)
+
+
+def test_a_device_name_has_a_longest_length():
+    assert tf.DeviceSpec.from_string("/job:" + "a" * 1019).job == "a" * 1019
+    with pytest.raises(ValueError, match="at most 1024 characters, not 1025"):
+        tf.DeviceSpec.from_string("/job:" + "a" * 1020)
+
+
+def test_a_string_inflates_only_so_far_and_only_if_whole(monkeypatch):
+    monkeypatch.setattr("keenflow.ops.decoding.MOST_INFLATED_BYTES", 100)
+    assert tf.io.decode_compressed(gzip.compress(bytes(100)), "GZIP").numpy() == bytes(100)
+    with pytest.raises(Exhausted, match="more than 100 bytes"):
+        tf.io.decode_compressed(gzip.compress(bytes(101)), "GZIP")
+    with pytest.raises(tf.errors.DataLossError, match="cut short"):
+        tf.io.decode_compressed(gzip.compress(bytes(50))[:-3], "GZIP")
 
 
 # The objects of a SavedModel
@@ -392,6 +422,18 @@ def test_lists_share_one_limit_on_their_gaps(tmp_path):
     module.a, module.b = [tf.Module()], [tf.Module()]
     with pytest.raises(Invalid, match="over 1000000 items that are not saved"):
         tf.saved_model.load(edited_model(tmp_path, module, spread))
+
+
+def test_a_function_that_is_read_late_still_blames_the_file(tmp_path):
+    def astray(objects):
+        for trace in objects.concrete_functions.values():
+            trace.bound_inputs[:] = [999]
+
+    module = tf.Module()
+    module.f = tf.function(lambda x: x + 1)
+    module.f(tf.ones([])), module.f(tf.ones([2]))
+    with pytest.raises(tf.errors.DataLossError, match="inconsistent"):
+        tf.saved_model.load(edited_model(tmp_path, module, astray)).f(tf.ones([]))
 
 
 def test_objects_may_form_a_long_ring(tmp_path):

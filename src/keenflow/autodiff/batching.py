@@ -14,7 +14,7 @@ from keenflow.autodiff.overrides import Backward, KeepsOverrides, override
 from keenflow.core import dispatch, dtypes, errors, nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
-from keenflow.core.kernels import name_op
+from keenflow.core.kernels import foreseen
 from keenflow.core.op import Effect, Op
 from keenflow.core.shapes import Shape
 from keenflow.core.state import changed, local
@@ -226,20 +226,12 @@ def _batched_backward(axis: _Axis, backward: Backward, batched: Sequence[bool]) 
 
 
 def _output_shapes(op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Sequence[Shape]:
-    """Those of one row. Bad dtypes raise TypeError and bad shapes ValueError, as in a trace."""
-    try:
-        op.output_dtypes(tuple([x._dtype for x in inputs]), attrs)
-    except errors.InvalidArgumentError as error:
-        raise TypeError(name_op(error, op).message) from None
+    """Those of one row."""
     operands = [
         _Operand(x._dtype, x._shape, None if x._dtype is dtypes.resource else x._known)
         for x in inputs
     ]
-    try:
-        found = op.shape(*operands, **attrs)
-    except errors.InvalidArgumentError as error:
-        raise ValueError(name_op(error, op).message) from None
-    return [found] if op.single_output else list(found)
+    return list(foreseen(op, operands, attrs)[1])
 
 
 def _row_by_row(batch: Batch) -> list[Tensor]:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import MethodType
@@ -14,6 +13,7 @@ from keenflow.autodiff.registry import counted_gradients
 from keenflow.autodiff.tape import GradientTape
 from keenflow.core import dtypes, nest
 from keenflow.core.convert import to_tensor
+from keenflow.core.pickling import by_name_or
 from keenflow.core.state import changed, local
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops.arithmetic import negative
@@ -91,12 +91,7 @@ class _CustomGradient:
         return self if instance is None else _CustomGradient(MethodType(self._f, instance))
 
     def __reduce__(self) -> Any:
-        """Pickled by name if it stands in its function's place."""
-        name = getattr(self, "__qualname__", "")
-        found = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (_CustomGradient, (self._f,))
+        return by_name_or(self, (_CustomGradient, (self._f,)))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         name, leaves = _name_of(self._f), nest.flatten(args)

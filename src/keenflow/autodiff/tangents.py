@@ -12,7 +12,7 @@ from keenflow.autodiff.backward import backpropagate
 from keenflow.autodiff.recording import Node, Recording, Tapes, node_for, with_tape
 from keenflow.autodiff.registry import NoGradientWrittenError, gradient_of
 from keenflow.core.dtypes import DIFFERENTIABLE, resource, variant
-from keenflow.core.op import Op, not_differentiable
+from keenflow.core.op import Op, Ran, not_differentiable
 from keenflow.core.state import local
 from keenflow.core.tensor import Tensor
 from keenflow.ops.creation import ones_like, zeros_like
@@ -46,14 +46,6 @@ class Accumulation:
         node.tangents[self] = tangent
 
 
-class _Ran(NamedTuple):
-    """A `Forward` that has every tensor."""
-
-    inputs: Sequence[Tensor]
-    attrs: Mapping[str, Any]
-    output: Any
-
-
 def watcher_of(tapes: tuple[Recording, ...], accumulators: tuple[Accumulation, ...]) -> Any:
     if accumulators:
         return _Accumulating(tapes, accumulators)
@@ -84,7 +76,7 @@ class _Accumulating(Tapes):
             return
         if not any(output._dtype in DIFFERENTIABLE for output in outputs):
             return
-        ran = _Ran(inputs, attrs, outputs[0] if op.single_output else outputs)
+        ran = Ran(inputs, attrs, outputs[0] if op.single_output else outputs)
         state = local.state
         previous = state.watcher
         try:
@@ -110,7 +102,7 @@ def _share_with_saved(port: Node, index: int) -> None:
             node_for(node.result[index]).tangents = port.tangents
 
 
-def _push(op: Op, ran: _Ran, given: list[Any], outputs: Sequence[Tensor]) -> Sequence[Tangent]:
+def _push(op: Op, ran: Ran, given: list[Any], outputs: Sequence[Tensor]) -> Sequence[Tangent]:
     for tangent in given:
         if type(tangent) is Underivable:
             return [tangent] * len(outputs)
@@ -124,7 +116,7 @@ def _push(op: Op, ran: _Ran, given: list[Any], outputs: Sequence[Tensor]) -> Seq
 
 
 def _transpose(
-    op: Op, ran: _Ran, given: Sequence[Tensor | None], outputs: Sequence[Tensor]
+    op: Op, ran: Ran, given: Sequence[Tensor | None], outputs: Sequence[Tensor]
 ) -> list[Tensor | None]:
     """A gradient is linear in what comes from upstream, so its own gradient is the tangent."""
     rule = gradient_of(op)

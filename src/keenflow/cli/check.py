@@ -1,6 +1,7 @@
 """`keenflow check`."""
 
 import ast
+import importlib.util
 import json
 import os
 import re
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from keenflow.api._namespaces import KERAS
 from keenflow.cli import names
 
 _SUFFIXES = (".py", ".ipynb")
@@ -67,6 +69,9 @@ def _report(
         typer.echo(f"{failure['file']}: cannot be read: {failure['reason']}", err=True)
     lacking = len({entry["name"] for entry in missing})
     typer.echo(f"keenflow lacks {lacking or 'none'} of {used} TensorFlow names in {read} file(s).")
+    wants_keras = any(x["name"].split(".")[1] in KERAS for x in missing)
+    if wants_keras and importlib.util.find_spec("keras") is None:
+        typer.echo("Keras's names need an extra: pip install 'keenflow[keras]'")
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -52,8 +52,8 @@ _LISTS = frozenset({list, tuple})
 
 # The dtypes to which a Python number of modest size converts exactly or by plain rounding.
 _ROOMY = {
-    float: frozenset({dtypes.float32, dtypes.float64}),
-    int: INDICES | {dtypes.float32, dtypes.float64},
+    float: dtypes.WIDE_FLOATS,
+    int: INDICES | dtypes.WIDE_FLOATS,
 }
 
 _OWN_DTYPE = {dtype._numpy: dtype for dtype in NUMBERS - {dtypes.bfloat16} | {dtypes.bool}}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 __all__ = ["DeviceSpec"]
 
+_LONGEST_NAME = 1024
 _NAME = r"[A-Za-z][A-Za-z0-9_]*"
 _NUMBER = r"([0-9]{1,9}|\*)"
 _PARTS = {
@@ -88,6 +89,10 @@ def as_spec(name: "str | DeviceSpec") -> DeviceSpec:
 
 @functools.lru_cache(maxsize=1024)
 def _parse(name: str) -> DeviceSpec:
+    if len(name) > _LONGEST_NAME:
+        raise ValueError(
+            f"A device's name has at most {_LONGEST_NAME} characters, not {len(name)}."
+        )
     parts: dict[str, str | None] = {}
     for text in filter(None, name.split("/")):
         for fields, pattern in _PARTS.items():

@@ -12,7 +12,7 @@ from keenflow.core.state import quiet_numpy
 from keenflow.core.tensor import Array
 
 if TYPE_CHECKING:
-    from keenflow.core.op import Op
+    from keenflow.core.op import Op, Operand
 
 # Copied for each use: a kernel on this path may call back into keenflow, and a context cannot
 # be entered twice.
@@ -81,3 +81,23 @@ def name_op(error: errors.OpError, op: "Op") -> errors.OpError:
     if "[Op:" in error.message:
         return error
     return type(error)(None, None, f"{error.message} [Op:{op.name}]")
+
+
+def foreseen(
+    op: "Op", operands: Sequence["Operand"], attrs: Mapping[str, Any]
+) -> tuple[tuple[DType, ...], Sequence[Shape]]:
+    """The outputs' dtypes and shapes. Bad dtypes raise TypeError and bad shapes ValueError."""
+    try:
+        output_dtypes = op.output_dtypes(tuple([x.dtype for x in operands]), attrs)
+    except errors.InvalidArgumentError as error:
+        raise TypeError(name_op(error, op).message) from None
+    try:
+        found = op.shape(*operands, **attrs)
+    except errors.InvalidArgumentError as error:
+        raise ValueError(name_op(error, op).message) from None
+    if op.single_output:
+        return output_dtypes, [found]
+    if len(found) != len(output_dtypes):
+        counts = f"{len(output_dtypes)} dtypes and {len(found)} shapes"
+        raise ValueError(f"The attributes give the outputs {counts} [Op:{op.name}]")
+    return output_dtypes, found

@@ -52,6 +52,14 @@ class Forward(Protocol):
         """The output, if `saves` names "out". A list, if the op can have several."""
 
 
+class Ran(NamedTuple):
+    """A `Forward` made by hand, to call another op's gradient or tangent."""
+
+    inputs: Sequence[Any]
+    attrs: Mapping[str, Any]
+    output: Any = None
+
+
 class Body(Protocol):
     """What placement must know of the function behind an op that calls one."""
 
@@ -146,6 +154,9 @@ class Op:
     - `wraps`: for an op that makes a variant, takes `Operand`s and gives `Operand.held`.
     - `body`: the function that the op calls. Its kernel runs that function on the host. Such an
       op goes straight to `placement`, since traces and tapes see the function's own ops.
+    - `slides`: whether it moves a window over an image, which costs far more on NumPy than its
+      result's size suggests.
+    - `keywords`: the names in TensorFlow's Python of the arguments that have another there.
     - `listed`: False keeps the op out of the registry, and so out of `tf.raw_ops`.
     """
 
@@ -171,6 +182,8 @@ class Op:
         wraps: Callable[..., Shape] | None = None,
         expand: Callable[..., Sequence[Tensor]] | None = None,
         body: Body | None = None,
+        slides: bool = False,
+        keywords: Mapping[str, str] | None = None,
         listed: bool = True,
     ) -> None:
         if listed and body is None and name in REGISTRY:
@@ -196,6 +209,8 @@ class Op:
         self.wraps = wraps
         self.expand = expand
         self.body = body
+        self.slides = slides
+        self.keywords = keywords or {}
         self._saves = saves
         self._saved: dict[tuple[bool, ...], Saved] = {}
         self._type_attrs = [name for name in self.attrs if name in self.types]

@@ -99,3 +99,14 @@ def generalize(a: Shape, b: Shape) -> Shape:
     if a is None or b is None or len(a) != len(b):
         return None
     return tuple(m if m == n else None for m, n in zip(a, b, strict=True))
+
+
+def with_rank(shape: Shape, rank: int, name: str) -> tuple[Size, ...]:
+    if shape is not None and len(shape) != rank:
+        raise invalid(f"The {name} must have rank {rank}, but has shape {show(shape)}")
+    return (None,) * rank if shape is None else shape
+
+
+def require_shape(actual: Shape, expected: Shape, name: str) -> None:
+    if not compatible(actual, expected):
+        raise invalid(f"The {name} must have shape {show(expected)}, not {show(actual)}")

@@ -76,7 +76,7 @@ def name_attr_list(name: str, kinds: Mapping[str, str], attrs: Mapping[str, Any]
 
 
 def _codec(name: str, kind: str) -> tuple[_Codec, bool]:
-    member = kind.removeprefix("list(").removesuffix(")")
+    member = attributes.member_kind(kind)
     if member not in _CODECS:
         raise errors.invalid(f"The attribute {name!r}, of kind {kind}, has no serialized form")
     return _CODECS[member], member != kind

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from keenflow.core.errors import OpError, invalid
-from keenflow.formats.limits import MOST_CONDITIONS, MOST_NESTING
+from keenflow.formats.limits import MOST_CONDITIONS, MOST_FRAMES
 from keenflow.formats.nodes import BACK_EDGES, FLAT, Node, Reference, in_order, reached
 
 ENTERS = frozenset({"Enter", "RefEnter"})
@@ -62,7 +62,10 @@ _Path: TypeAlias = tuple[Hashable, ...]
 
 
 def too_deep() -> OpError:
-    return invalid(f"Its loops and conditionals are nested too deeply: the limit is {MOST_NESTING}")
+    return invalid(
+        "Its loops and conditionals are nested too deeply for Python's stack, which "
+        "`sys.setrecursionlimit` can lengthen"
+    )
 
 
 def plan(nodes: Sequence[Node], results: Sequence[Reference], targets: Iterable[str]) -> list[Step]:
@@ -70,12 +73,15 @@ def plan(nodes: Sequence[Node], results: Sequence[Reference], targets: Iterable[
     if _DATAFLOW.isdisjoint([node.op for node in nodes]):
         return list(nodes)
     frames = _frames(nodes)
-    # The innermost first, since a loop is a unit of the frame around it.
-    for path in sorted(filter(None, frames), key=len, reverse=True):
-        _close_loop(frames[path], frames[path[:-1]], f"loop:{path[-1]}")
     ranks = {node.name: rank for rank, node in enumerate(nodes)}
-    units = sorted(frames[()].values(), key=lambda unit: ranks.get(unit.name, -1))
-    return list(_Frame(units).whole(results, targets).steps)
+    try:
+        # The innermost first, since a loop is a unit of the frame around it.
+        for path in sorted(filter(None, frames), key=len, reverse=True):
+            _close_loop(frames[path], frames[path[:-1]], f"loop:{path[-1]}")
+        units = sorted(frames[()].values(), key=lambda unit: ranks.get(unit.name, -1))
+        return list(_Frame(units).whole(results, targets).steps)
+    except RecursionError:
+        raise too_deep() from None
 
 
 def _frames(nodes: Sequence[Node]) -> dict[_Path, dict[str, _Unit]]:
@@ -93,8 +99,8 @@ def _frames(nodes: Sequence[Node]) -> dict[_Path, dict[str, _Unit]]:
         if node.op in ENTERS:
             # Two imports of one graph have frames of the same name.
             path += ((node.attr["frame_name"].s, id(node.origin)),)
-            if len(path) > MOST_NESTING:
-                raise too_deep()
+            if len(path) > MOST_FRAMES:
+                raise invalid(f"Its loops are nested too deeply: the limit is {MOST_FRAMES}")
         elif node.op in _DATAFLOW - MERGES - SWITCHES and not path:
             raise invalid(f"The node {node.name!r} ({node.op}) is outside any loop")
         used_in[node.name] = path[:-1] if node.op in EXITS else path
@@ -209,8 +215,6 @@ class _Frame:
         depth: int,
     ) -> Block:
         """What is needed and not `done`, where the conditions `given` hold."""
-        if depth > MOST_NESTING:
-            raise too_deep()
         wanted = [*[x.source for x in results], *targets]
         needed = reached(wanted, lambda name: None if name in done else self._units.get(name))
         here = sorted((x for x in needed if self._conditions[x] <= given), key=self._ranks.get)  # type: ignore[arg-type]

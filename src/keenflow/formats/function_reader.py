@@ -14,7 +14,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.state import changed, switch_context
 from keenflow.core.tensor import Tensor
 from keenflow.formats.dataflow import Assumption, Block, Conditional, Loop, Step, too_deep
-from keenflow.formats.limits import MOST_IN_LIST, MOST_NESTING, MOST_READINGS, MOST_TENSORS
+from keenflow.formats.limits import MOST_IN_LIST, MOST_READINGS, MOST_TENSORS
 from keenflow.formats.linking import Callee
 from keenflow.formats.nodes import FLAT, Node, Reference
 from keenflow.formats.origins import Origin, Resources
@@ -123,8 +123,6 @@ class Reader:
         results: Any = None
         depth, self._depth = self._depth, self._depth + 1
         try:
-            if depth > MOST_NESTING:
-                raise RecursionError
             while stack:
                 try:
                     stack.append(stack[-1].send(results))

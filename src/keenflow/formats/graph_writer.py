@@ -44,9 +44,11 @@ def function_def(graph: Graph, literals: Sequence[Array] = ()) -> Message:
 
 def check_listed(function_name: str, node: Node) -> None:
     if REGISTRY.get(node.op.name) is not node.op:
-        raise errors.UnimplementedError(
-            None, None, f"{function_name} cannot be serialized: {node.op.name} is not a listed op"
-        )
+        cause = "is not a listed op"
+        if node.op.expand is not None:
+            cause = "holds functions, which only `tf.saved_model.save` writes"
+        message = f"{function_name} cannot be serialized: {node.op.name} {cause}"
+        raise errors.UnimplementedError(None, None, message)
 
 
 def _function_def(graph: Graph, literals: Sequence[Array]) -> Message:

@@ -20,9 +20,9 @@ MOST_NODES = 1_000_000
 # One node's inputs or one list of its outputs, and those of all nodes together.
 MOST_IN_LIST = 100_000
 MOST_TENSORS = 4_000_000
-# Loops and conditionals within each other, and resources whose making needs another's. Each level
-# takes some of Python's stack.
-MOST_NESTING = 64
+# Loops of version 1 within each other. Python's stack usually ends first.
+MOST_FRAMES = 1000
+# Resources whose making needs another's. Each level takes some of that stack.
 MOST_RESOURCE_NESTING = 16
 # A loop's body is read again until its shapes settle, and so is each loop within it.
 MOST_READINGS = 1000

@@ -6,6 +6,8 @@ BINARY_NAME, TEXT_NAME = "saved_model.pb", "saved_model.pbtxt"
 ASSETS = "assets"
 VARIABLES_PREFIX = os.path.join("variables", "variables")
 
+# The tag and the signature that serving looks for.
+SERVING, DEFAULT_SIGNATURE = "serve", "serving_default"
 # The signature, and the collection before it, that name the op to run after a restore.
 INIT_SIGNATURE, INIT_COLLECTION = "__saved_model_init_op", "saved_model_main_op"
 

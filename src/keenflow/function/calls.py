@@ -8,13 +8,13 @@ from keenflow.autodiff.backward import backpropagate
 from keenflow.autodiff.recording import Recording, Tapes
 from keenflow.core import dtypes, placement
 from keenflow.core.dtypes import DType
+from keenflow.core.locks import new_lock
 from keenflow.core.op import Effect, Forward, Op, Saved
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array, EagerTensor, Tensor, wrap
 from keenflow.function import collector
 from keenflow.function.call_ops import call_op
 from keenflow.function.compiling import Compiler
-from keenflow.function.locks import new_lock
 from keenflow.function.program import Program
 from keenflow.graph.closed import effects_of
 from keenflow.graph.ir import Graph, Value

@@ -8,9 +8,9 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keenflow.core import debug, errors
+from keenflow.core.locks import new_lock
 from keenflow.core.tensor import Array
 from keenflow.function import collector, payoff
-from keenflow.function.locks import new_lock
 from keenflow.graph.ir import Graph
 from keenflow.jit.patterns import Pattern, Signature, foreseen
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from keenflow.core import dtypes, shapes
 from keenflow.core.tensor import Array
 from keenflow.graph.inference import describe_array, infer
-from keenflow.graph.ir import Graph, Node, Value
+from keenflow.graph.ir import Graph, Value
 
 # In nanoseconds: what compiling takes, and what it saves in each call.
 _COST = 120_000_000
@@ -35,13 +35,8 @@ def would_have_repaid(graph: Graph, contents: Sequence[Array], calls: int) -> bo
 
 
 def _cost(graph: Graph) -> float:
-    sliding = sum(map(_slides, graph.nodes))
+    sliding = sum(node.op.slides for node in graph.nodes)
     return _COST + _COST_PER_NODE * len(graph.nodes) + _COST_PER_SLIDING_NODE * sliding
-
-
-def _slides(node: Node) -> bool:
-    """Whether it is a convolution or a pool, for which NumPy makes a pass for each tap."""
-    return "strides" in node.attrs
 
 
 def _saving(graph: Graph, contents: Sequence[Array]) -> float:
@@ -61,6 +56,6 @@ def _saving(graph: Graph, contents: Sequence[Array]) -> float:
         saving += _SAVING_PER_LOOP if node.op.expand else _SAVING_PER_NODE
         # Reading a variable makes no array.
         if not node.op.effects:
-            rate = _SAVING_PER_WINDOW if _slides(node) else _SAVING_PER_ELEMENT
+            rate = _SAVING_PER_WINDOW if node.op.slides else _SAVING_PER_ELEMENT
             saving += rate * sum(shapes.element_count(x.shape) or 0 for x in outputs)
     return saving

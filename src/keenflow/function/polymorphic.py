@@ -2,20 +2,20 @@
 
 import copy
 import functools
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
+from keenflow.core.locks import new_lock
+from keenflow.core.pickling import by_name_or
 from keenflow.core.state import local
 from keenflow.function import modes
 from keenflow.function.cache import TraceCache
 from keenflow.function.compiling import Compiler
 from keenflow.function.concrete import ConcreteFunction, refuse_specs
 from keenflow.function.guards import MISS
-from keenflow.function.locks import new_lock
 from keenflow.function.methods import BoundFunction
 from keenflow.function.signature import (
     Arguments,
@@ -178,12 +178,7 @@ class Function:
         return Function(copy.deepcopy(self._python_function, memo), self._options)
 
     def __reduce__(self) -> Any:
-        """Pickled with no traces: by name if it stands in its Python function's place."""
-        name = getattr(self, "__qualname__", "")
-        found = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (Function, (self._python_function, self._options))
+        return by_name_or(self, (Function, (self._python_function, self._options)))
 
     def _decorate(self, decorator: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
         """Wraps the Python function in place. Libraries of modules call this, by this name."""

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keenflow.core import debug, errors, offload
+from keenflow.core.locks import new_lock
 from keenflow.core.op import Op
 from keenflow.core.shapes import is_index_list
 from keenflow.core.tensor import Array
 from keenflow.function import compiling
-from keenflow.function.locks import new_lock
 
 if TYPE_CHECKING:
     from keenflow.jit.single_op import Cost, SingleOp

@@ -7,7 +7,7 @@ import numpy as np
 
 from keenflow.core import dtypes, errors, shapes
 from keenflow.core.dtypes import DType
-from keenflow.core.kernels import name_op, run_kernel
+from keenflow.core.kernels import foreseen, run_kernel
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array
 from keenflow.graph.ir import Value
@@ -32,16 +32,7 @@ def complete_value(value: Value) -> Array | None:
 
 def infer(op: Op, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> list[Value]:
     """The op's outputs. Bad dtypes raise TypeError and bad shapes ValueError, as in a trace."""
-    input_dtypes = tuple([value.dtype for value in inputs])
-    try:
-        output_dtypes = op.output_dtypes(input_dtypes, attrs)
-    except errors.InvalidArgumentError as error:
-        raise TypeError(name_op(error, op).message) from None
-    try:
-        found = op.shape(*inputs, **attrs)
-    except errors.InvalidArgumentError as error:
-        raise ValueError(name_op(error, op).message) from None
-    output_shapes = [found] if op.single_output else found
+    output_dtypes, output_shapes = foreseen(op, inputs, attrs)
     outputs = [Value(*pair) for pair in zip(output_dtypes, output_shapes, strict=True)]
     if op.holds is not None:
         outputs[0].held = op.holds(**attrs)

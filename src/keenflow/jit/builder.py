@@ -90,9 +90,9 @@ class TermBuilder:
         if isinstance(value, Extent):
             return self.make(Splat, dtype, shape, value=value)
         with np.errstate(all="ignore"):
-            number = np.asarray(value).astype(dtype._numpy)[()]
+            held = np.asarray(value).astype(dtype._numpy)
         # Floats stay NumPy scalars, whose bytes tell -0.0 from 0.0.
-        return self.make(Splat, dtype, shape, value=number if dtype.is_floating else number.item())
+        return self.make(Splat, dtype, shape, value=held[()] if dtype.is_floating else held.item())
 
     def literal(self, values: Any, dtype: DType) -> Term:
         if isinstance(values, Extent):

@@ -14,7 +14,7 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.dtypes import FLOATS, DType
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Op
-from keenflow.core.shapes import Shape, Size
+from keenflow.core.shapes import Shape, Size, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, creation, movement
 from keenflow.ops.cast import cast
@@ -43,10 +43,10 @@ def _layout(data_format: str) -> _Layout:
 def _checked(data_format: str, x: Shape, **vectors: Shape) -> tuple[Shape, Shape]:
     """All that is known of the shapes of the image and of a vector."""
     channel = _layout(data_format).channel
-    x = geometry.with_rank(x, len(data_format), "input")
+    x = with_rank(x, len(data_format), "input")
     vector: Any = (x[channel],)
     for name, shape in vectors.items():
-        geometry.require_shape(shape, vector, name)
+        require_shape(shape, vector, name)
         vector = shapes.merge(vector, shape)
     return (*x[:channel], *vector, *x[channel + 1 :]), vector
 

@@ -16,7 +16,7 @@ from keenflow.ops.movement import reshape
 
 __all__ = ["bincount"]
 
-_COUNT_DTYPES = dtypes.INDICES | {dtypes.float32, dtypes.float64}
+_COUNT_DTYPES = dtypes.INDICES | dtypes.WIDE_FLOATS
 
 
 def _bins_shape(x: Shape, size: Size, weights: Shape, by_row: bool) -> Shape:

@@ -11,13 +11,12 @@ from keenflow.core.attributes import Attr
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import Effect, Op, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array
 from keenflow.ops import indices
 from keenflow.ops.flags import as_flag
 from keenflow.ops.random_streams import Source, reserve, run_seeded
 from keenflow.ops.results import named_results
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 
 class Law(NamedTuple):

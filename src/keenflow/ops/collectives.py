@@ -11,7 +11,7 @@ from keenflow.core.contexts import running
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.kernels import ArrayOperand
-from keenflow.core.op import Effect, Forward, Op, Operand, not_differentiable
+from keenflow.core.op import Effect, Forward, Op, Operand, Ran, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import cast, indices, movement, reduce
@@ -200,20 +200,12 @@ class _Group(NamedTuple):
         return self.run(CollectiveReduceScatterV2, x, merge_op="Add", final_op=final_op)
 
 
-class _Reduction(NamedTuple):
-    """The `Forward` of a reduction over the members' stacked values."""
-
-    inputs: Sequence[Tensor]
-    attrs: Mapping[str, Any]
-    output: Tensor
-
-
 def _through_merge(group: _Group, forward: Forward, upstream: Tensor, final_op: str) -> Tensor:
     """For Mul, Min and Max: each member differentiates the whole merge, and the rows go home."""
     op = {"Mul": reduce.Prod, "Min": reduce.Min, "Max": reduce.Max}[forward.attrs["merge_op"]]
     stacked = group.run(CollectiveGatherV2, movement.expand_dims(forward.inputs[0], 0))
     axes = to_tensor([0])
-    merged = _Reduction((stacked, axes), op.attrs, op(stacked, axes))
+    merged = Ran((stacked, axes), op.attrs, op(stacked, axes))
     assert op.gradient is not None
     rows: Any = op.gradient(merged, upstream, (True, False))[0]
     return movement.squeeze(group.scatter_sum(rows, final_op), [0])

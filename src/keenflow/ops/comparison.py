@@ -180,6 +180,7 @@ Where = Op(
     kernel=_true_indices,
     shape=_where_shape,
     gradient=not_differentiable,
+    keywords={"input": "condition"},
 )
 
 equal = fastpath.binary(Equal, operator=True)

@@ -10,7 +10,7 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import InvalidArgumentError, OpError, invalid
 from keenflow.core.op import Forward, Op
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import (
     comparison,
@@ -26,7 +26,6 @@ from keenflow.ops.cast import cast
 from keenflow.ops.reduce import reduce_sum
 from keenflow.ops.transcendental import log1p
 from keenflow.ops.transposing import transpose
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 
 def logits_shape(logits: Any, lengths: Any) -> tuple[Any, ...]:
@@ -144,7 +143,7 @@ CTCLoss = Op(
     "CTCLoss",
     "inputs: T, labels_indices: int64, labels_values: int32, sequence_length: int32",
     "loss: T, gradient: T",
-    types={"T": frozenset({dtypes.float32, dtypes.float64})},
+    types={"T": dtypes.WIDE_FLOATS},
     attrs={
         "preprocess_collapse_repeated": False,
         "ctc_merge_repeated": True,

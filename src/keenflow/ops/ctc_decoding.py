@@ -104,7 +104,7 @@ def _declare(name: str, repeated: str, **rules: Any) -> Op:
         name,
         "inputs: T, sequence_length: int32",
         ", ".join([*parts, "log_probability: T"]),
-        types={"T": frozenset({dtypes.float32, dtypes.float64})},
+        types={"T": dtypes.WIDE_FLOATS},
         gradient=not_differentiable,
         **rules,
     )

@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 
 from keenflow.core import dtypes, errors
 from keenflow.core.op import Effect, Op, Operand
-from keenflow.core.shapes import Shape
-from keenflow.ops.windows.geometry import with_rank
+from keenflow.core.shapes import Shape, with_rank
 
 
 def _shapes(

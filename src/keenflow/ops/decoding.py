@@ -10,11 +10,13 @@ import numpy as np
 from keenflow.core import dtypes
 from keenflow.core.attributes import Attr
 from keenflow.core.dtypes import DType
-from keenflow.core.errors import DataLossError, invalid
+from keenflow.core.errors import DataLossError, ResourceExhaustedError, invalid
 from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array
+from keenflow.ops import indices
 
+MOST_INFLATED_BYTES = 2**30
 _WINDOW_BITS = {"": None, "ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 _BASE64_DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
@@ -52,15 +54,23 @@ def _decode_raw(rows: Array, **attrs: Any) -> Array:
 
 
 def _padded_shape(rows: Operand, length: Operand, out_type: DType, **attrs: Any) -> Shape:
-    count = None if length.value is None else _count(length.value.item(), out_type)
+    size = indices.single(length, "fixed_length")
+    count = None if size is None else _count(size, out_type)
     return None if rows.shape is None else (*rows.shape, count)
 
 
 def _decode_padded(rows: Array, length: Array, **attrs: Any) -> Array:
     if length.ndim or (size := length.item()) <= 0:
         raise invalid(f"`fixed_length` must be one positive number, not {length}")
-    padded = strings((row[:size].ljust(size, b"\0") for row in rows.flat), rows.shape)
-    return _numbers(padded, size, **attrs)
+    out_type = attrs["out_type"]
+    shape = (*rows.shape, _count(size, out_type))
+    indices.check_room(shape, out_type.size)
+    # What lies past the longest string is never touched, however much it is.
+    used = min(size, -(-max(map(len, rows.flat), default=0) // out_type.size) * out_type.size)
+    padded = strings((row[:used].ljust(used, b"\0") for row in rows.flat), rows.shape)
+    result = np.zeros(shape, out_type._numpy)
+    result[..., : used // out_type.size] = _numbers(padded, used, **attrs)
+    return result
 
 
 _RAW: dict[str, Any] = {
@@ -113,10 +123,19 @@ def _decode_base64(text: bytes) -> bytes:
 
 def _inflate(data: bytes, compression_type: str) -> bytes:
     bits = window_bits(compression_type)
+    if bits is None:
+        return data
+    inflater = zlib.decompressobj(bits)
     try:
-        return data if bits is None else zlib.decompress(data, bits)
+        plain = inflater.decompress(data, MOST_INFLATED_BYTES + 1)
     except zlib.error as failure:
         raise DataLossError(None, None, f"Bad {compression_type} data: {failure}") from None
+    if len(plain) > MOST_INFLATED_BYTES:
+        message = f"The {compression_type} data expands to more than {MOST_INFLATED_BYTES} bytes"
+        raise ResourceExhaustedError(None, None, message)
+    if not inflater.eof:
+        raise DataLossError(None, None, f"Bad {compression_type} data: it is cut short")
+    return plain
 
 
 EncodeBase64 = _each("EncodeBase64", "input", _encode_base64, pad=False)

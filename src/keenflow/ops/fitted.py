@@ -1,4 +1,4 @@
-"""Polynomials for the special functions. `tests/fitting.py` writes this file.
+"""Polynomials for the special functions. `tests/fit_polynomials.py` writes this file.
 
 Each has the origin of its variable, and its coefficients for float32 and for float64, lowest first.
 """

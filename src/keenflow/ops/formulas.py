@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes
-from keenflow.core.dtypes import FLOATS, DType
+from keenflow.core.dtypes import FLOATS, WIDE_FLOATS, DType
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array
@@ -15,8 +15,6 @@ from keenflow.ops.fitted import Fit
 from keenflow.ops.kinds import Rule, elementwise
 
 Formula = Callable[..., Term]
-
-WIDE_FLOATS = frozenset({dtypes.float32, dtypes.float64})
 
 
 def horner(x: Term, coefficients: Sequence[float]) -> Term:

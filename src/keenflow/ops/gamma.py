@@ -7,13 +7,14 @@ import numpy as np
 
 from keenflow.core import dtypes, fastpath, shapes
 from keenflow.core.convert import to_tensor
+from keenflow.core.dtypes import WIDE_FLOATS
 from keenflow.core.errors import invalid
 from keenflow.core.fastpath import Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import fitted
 from keenflow.ops.cast import cast
-from keenflow.ops.formulas import WIDE_FLOATS, from_scipy, function_of_one, polynomial
+from keenflow.ops.formulas import from_scipy, function_of_one, polynomial
 from keenflow.ops.guarded import xlog1py, xlogy
 from keenflow.ops.kinds import elementwise
 from keenflow.ops.reduce import reduce_sum

@@ -42,7 +42,8 @@ def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: Any
     """`num` evenly spaced values along a new axis, from exactly `start` to exactly `stop`."""
     first = to_tensor(start)
     last = to_tensor(stop, first._dtype)
-    count = cast.cast(num, dtypes.int32)
+    count = to_tensor(num)
+    count = count if count._dtype in dtypes.INDICES else cast.cast(count, dtypes.int32)
     axis = indices.int_attribute(axis, "axis")
     gaps = comparison.where(comparison.greater(count, 1), count - 1, 1)
     step = (last - first) / cast.cast(gaps, first._dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from keenflow.core import dtypes, shapes
 from keenflow.core.attributes import Attr
 from keenflow.core.convert import to_tensor
-from keenflow.core.dtypes import INDICES, DType
+from keenflow.core.dtypes import INDICES, WIDE_FLOATS, DType
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Op, Operand, not_differentiable
@@ -16,7 +16,6 @@ from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import assertions, indices
 from keenflow.ops.cast import cast
-from keenflow.ops.formulas import WIDE_FLOATS
 from keenflow.ops.kinds import elementwise
 from keenflow.ops.piecewise import clip_by_value, floor
 

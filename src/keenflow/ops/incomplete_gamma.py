@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from keenflow.core import dtypes
-from keenflow.core.dtypes import FLOATS
+from keenflow.core.dtypes import FLOATS, WIDE_FLOATS
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops.cast import cast
-from keenflow.ops.formulas import WIDE_FLOATS, from_scipy
+from keenflow.ops.formulas import from_scipy
 from keenflow.ops.gamma import lgamma
 from keenflow.ops.guarded import xlogy
 from keenflow.ops.kinds import elementwise

@@ -24,7 +24,6 @@ Gradients: TypeAlias = list[Tensor | None]
 # How many converted arguments, or closures over them, each function keeps.
 KEPT = 512
 
-_MAX_RANK = 64  # NumPy's limit
 _MAX_FOLLOWED = 256
 
 
@@ -186,8 +185,8 @@ def check_room(shape: Sequence[int], itemsize: int) -> None:
     """
     if shape and min(shape) < 0:
         as_shape(shape)
-    if len(shape) > _MAX_RANK:
-        message = f"Rank {len(shape)} is not supported; the limit is {_MAX_RANK}"
+    if len(shape) > shapes.MAX_RANK:
+        message = f"Rank {len(shape)} is not supported; the limit is {shapes.MAX_RANK}"
         raise errors.UnimplementedError(None, None, message)
     count = math.prod(shape)
     if count * itemsize > _MEMORY:

@@ -8,13 +8,12 @@ import numpy as np
 from keenflow.core import dtypes
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, batching, indices, linalg, measures, piecewise, ranges
 from keenflow.ops.cast import cast
 from keenflow.ops.flags import as_single
 from keenflow.ops.kinds import common_shape
-from keenflow.ops.windows import geometry
 
 _FEW_CHANNELS = 128
 
@@ -22,7 +21,7 @@ _FEW_CHANNELS = 128
 def _shape(*operands: Any, depth_radius: int, **attrs: Any) -> Shape:
     if depth_radius < 0:
         raise invalid(f"depth_radius cannot be negative, but is {depth_radius}")
-    return geometry.with_rank(common_shape(*operands), 4, "input")
+    return with_rank(common_shape(*operands), 4, "input")
 
 
 def _nearby(x: Array, radius: int) -> Array:

@@ -9,11 +9,10 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import activations, batching, comparison, indices
 from keenflow.ops.transcendental import exp, log
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 
 def _pair(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:

@@ -12,11 +12,10 @@ from keenflow.core import dtypes
 from keenflow.core.attributes import Attr
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array
 from keenflow.ops import accumulate, creation, indices
 from keenflow.ops.transcendental import logistic
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 _INPUTS = ("x", "cs_prev", "h_prev", "w", "wci", "wcf", "wco", "b")
 _STATES = ("i", "cs", "f", "o", "ci", "co", "h")

@@ -102,3 +102,9 @@ def rank(input: Any, name: str | None = None) -> Tensor:
         return size(input._sizes()) if input._shape is None else to_tensor(len(input._shape))
     x = to_tensor(input)
     return Rank(x) if x._shape is None else place_constant(to_tensor(len(x._shape)))
+
+
+def size_of(x: Tensor, axis: int) -> Any:
+    """The size of an axis: an int if it is known, else an int32 scalar."""
+    size = None if x._shape is None else x._shape[axis]
+    return shape(x)[axis] if size is None else size

@@ -14,7 +14,7 @@ from keenflow.core.convert import dtype_among, to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import REGISTRY, Forward, Op, Operand, not_differentiable, passed_on
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
-from keenflow.core.tensor import Array, EagerTensor, Tensor, TensorLike
+from keenflow.core.tensor import Array, Tensor, TensorLike
 from keenflow.ops import batching, broadcasting, indices
 from keenflow.ops.cast import cast
 from keenflow.ops.indices import KEPT, Gradients, followed, int_attribute, plain
@@ -95,7 +95,7 @@ def identity(input: Any, name: str | None = None) -> Tensor:
 
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     """The same elements, as a constant to every tape."""
-    if type(input) is not EagerTensor and isinstance(input, nest.Composite):
+    if isinstance(input, nest.Composite):
         return input._rebuilt([x if x is None else stop_gradient(x) for x in input._components()])
     return _call_stop_gradient(input)
 
@@ -210,6 +210,7 @@ ExpandDims = declare(
     lower=lambda m, x, dim: m.reshape(x, expanded(x.shape, int(m.ints(dim)[0]))),
     gradient=_reshape_back,
     batch=batching.mapped(axes="dim"),
+    keywords={"dim": "axis"},
 )
 _expand_at = closures(ExpandDims)
 
@@ -266,6 +267,7 @@ Squeeze = Op(
     lower=lambda m, x, squeeze_dims: m.reshape(x, _squeezed(x.shape, squeeze_dims)),
     gradient=_reshape_back,
     batch=_batch_squeeze,
+    keywords={"squeeze_dims": "axis"},
 )
 
 

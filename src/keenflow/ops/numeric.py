@@ -8,7 +8,7 @@ import numpy as np
 from keenflow.core import dtypes, shapes
 from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
-from keenflow.core.dtypes import NUMBERS, REALS
+from keenflow.core.dtypes import NUMBERS, REALS, WIDE_FLOATS
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward
 from keenflow.core.tensor import Array, Tensor
@@ -19,7 +19,6 @@ from keenflow.ops.cast import cast
 from keenflow.ops.comparison import where
 from keenflow.ops.complex_numbers import real
 from keenflow.ops.creation import zeros_like
-from keenflow.ops.formulas import WIDE_FLOATS
 from keenflow.ops.indexed_slices import IndexedSlices
 from keenflow.ops.kinds import elementwise
 

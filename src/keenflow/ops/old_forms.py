@@ -1,7 +1,7 @@
 """Array ops that TensorFlow's Python no longer makes, and that model files still hold."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.kernels import ArrayOperand
 from keenflow.core.lowering import Builder, Term
-from keenflow.core.op import Forward, Op, not_differentiable, passed_on
+from keenflow.core.op import Forward, Op, Ran, not_differentiable, passed_on
 from keenflow.core.shapes import Shape, Size, normalize_axis, show
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, broadcasting, creation, gathering, indices, place_lowerings
@@ -42,14 +42,6 @@ Gather: Op = Op(
 # Concat and ConcatOffset
 
 
-class _Reordered(NamedTuple):
-    """A `Forward` with its inputs in the newer op's order."""
-
-    inputs: Sequence[Any]
-    attrs: Mapping[str, Any]
-    output: Any = None
-
-
 def _axis_last(rule: Any) -> Callable[..., Any]:
     def reordered(axis: Any, *parts: Any) -> Any:
         if len(parts) < 2:
@@ -62,7 +54,7 @@ def _axis_last(rule: Any) -> Callable[..., Any]:
 def _concat_gradient(forward: Forward, upstream: Tensor, needs: Sequence[bool]) -> list[Any]:
     assert ConcatV2.gradient is not None
     axis, *parts = forward.inputs
-    *gradients, _ = ConcatV2.gradient(_Reordered([*parts, axis], {}), upstream, [*needs[1:], False])
+    *gradients, _ = ConcatV2.gradient(Ran([*parts, axis], {}), upstream, [*needs[1:], False])
     return [None, *gradients]
 
 
@@ -160,6 +152,7 @@ Select: Op = Op(
     lower=_lower_select,
     saves="condition",
     gradient=_select_gradient,
+    keywords={"t": "x", "e": "y"},
 )
 
 

@@ -44,7 +44,7 @@ ComplexAbs = Op(
     "ComplexAbs",
     "x: T",
     "y: Tout",
-    types={"T": COMPLEX, "Tout": frozenset({dtypes.float32, dtypes.float64})},
+    types={"T": COMPLEX, "Tout": dtypes.WIDE_FLOATS},
     attrs={"Tout": dtypes.float32},
     kernel=lambda x, Tout: np.absolute(x).astype(Tout._numpy, copy=False),
     shape=common_shape,
@@ -148,3 +148,7 @@ def clip_by_value(
             f"{clipped.shape}"
         )
     return clipped
+
+
+def not_negative(size: Any) -> Any:
+    return maximum(size, 0) if isinstance(size, TensorLike) else max(size, 0)

@@ -10,7 +10,7 @@ import operator
 import os
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -41,7 +41,7 @@ class Source(Protocol):
 class Stream:
     """The identity of one counter on each device. It is the attribute `stream` of a random op."""
 
-    __slots__ = ("epoch", "positions", "variable")
+    __slots__ = ("__weakref__", "epoch", "positions", "variable")
 
     def __init__(self) -> None:
         self.epoch = 0
@@ -51,13 +51,24 @@ class Stream:
 
     def state(self, seed: int, seed2: int) -> Array:
         """The key, the sequence and the start on the running device, to be changed in place."""
-        if self.epoch != _seeds.epoch:
-            self.epoch, self.positions = _seeds.epoch, {}
+        self._follow_seed()
         device = running().device.name
         state: Array | None = self.positions.get(device)
         if state is None:
             state = self.positions[device] = np.array([seed % 2**64, seed2 % 2**64, 0], np.uint64)
         return state
+
+    def kept_elsewhere(self, place: str, make: Callable[[], Any]) -> Any:
+        """What stands for the counter that another process has, until the next `set_seed`."""
+        with _lock:
+            self._follow_seed()
+            if place not in self.positions:
+                self.positions[place] = make()
+            return self.positions[place]
+
+    def _follow_seed(self) -> None:
+        if self.epoch != _seeds.epoch:
+            self.epoch, self.positions = _seeds.epoch, {}
 
     def as_variable(self, make: Callable[[], Any]) -> Any:
         with _lock:
@@ -154,6 +165,18 @@ def set_seed(seed: Any) -> None:
         return
     with _lock:
         _seeds = _Seeds(seed, _seeds.epoch + 1)
+
+
+def epoch() -> int:
+    """How often `set_seed` has been called."""
+    return _seeds.epoch
+
+
+def rewind(device: str, streams: Iterable[Stream]) -> None:
+    """Starts these streams, and those that eager calls share, again on one device."""
+    with _lock:
+        for stream in [*streams, *_seeds.streams.values()]:
+            stream.positions.pop(device, None)
 
 
 def _trace_of(context: Any) -> _Trace:

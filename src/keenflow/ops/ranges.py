@@ -55,7 +55,9 @@ def _range(start: Array, limit: Array, delta: Array) -> Array:
         raise ValueError
     length = _range_length(start.item(), limit.item(), delta.item(), as_dtype(start.dtype))
     indices.check_room((length,), 8)
-    result: Array = start + np.arange(length).astype(start.dtype) * delta
+    result: Array = np.arange(length).astype(start.dtype, copy=False)
+    result *= delta
+    result += start
     return result
 
 

@@ -110,6 +110,7 @@ def reduction(
         saves=f"reduction_indices {saves}",
         gradient=gradient,
         batch=batching.mapped(axes="reduction_indices"),
+        keywords={"reduction_indices": "axis"},
     )
 
 

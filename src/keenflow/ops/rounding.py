@@ -9,7 +9,7 @@ import numpy as np
 from keenflow.core import dtypes, fastpath
 from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
-from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, NUMBERS, REALS, DType
+from keenflow.core.dtypes import COMPLEX, FLOATS, INDICES, NUMBERS, REALS, WIDE_FLOATS, DType
 from keenflow.core.errors import InternalError, InvalidArgumentError, OpError
 from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
@@ -17,7 +17,6 @@ from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import complex_numbers
 from keenflow.ops.cast import cast
 from keenflow.ops.creation import zeros_like
-from keenflow.ops.formulas import WIDE_FLOATS
 from keenflow.ops.kinds import elementwise, unchanged
 from keenflow.ops.piecewise import maximum, minimum
 

@@ -3,13 +3,12 @@
 from typing import Any
 
 from keenflow.core import dtypes
-from keenflow.core.dtypes import DType
+from keenflow.core.dtypes import WIDE_FLOATS, DType
 from keenflow.core.errors import invalid
 from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import indices
-from keenflow.ops.formulas import WIDE_FLOATS
 
 _MOST_DIMENSIONS = 21200
 _BITS = 31

@@ -216,6 +216,7 @@ Split = Op(
     saves="split_dim",
     gradient=_split_gradient,
     batch=batching.mapped(axes="split_dim"),
+    keywords={"split_dim": "axis"},
 )
 
 SplitV = Op(
@@ -231,6 +232,7 @@ SplitV = Op(
     saves="size_splits split_dim",
     gradient=_split_v_gradient,
     batch=batching.mapped("value", axes="split_dim"),
+    keywords={"split_dim": "axis"},
 )
 
 

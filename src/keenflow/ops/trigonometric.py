@@ -10,7 +10,7 @@ import numpy as np
 from keenflow.core import dtypes, fastpath
 from keenflow.core.composite_tensors import on_values
 from keenflow.core.convert import to_tensor
-from keenflow.core.dtypes import COMPLEX, FLOATS, INEXACT
+from keenflow.core.dtypes import COMPLEX, FLOATS, INEXACT, WIDE_FLOATS
 from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op
@@ -19,7 +19,7 @@ from keenflow.ops import batching, complex_numbers, fitted
 from keenflow.ops.arithmetic import square
 from keenflow.ops.comparison import where
 from keenflow.ops.creation import zeros_like
-from keenflow.ops.formulas import WIDE_FLOATS, function_of_one, polynomial, widened
+from keenflow.ops.formulas import function_of_one, polynomial, widened
 from keenflow.ops.kinds import common_shape, elementwise
 from keenflow.ops.transcendental import rsqrt
 

@@ -14,19 +14,6 @@ from keenflow.core.op import Op
 from keenflow.core.schema import Arg, member_dtypes
 from keenflow.core.tensor import Tensor, TensorLike
 
-# Where TensorFlow's Python does not use the name in the op's definition.
-_RENAMED = {
-    "ExpandDims": {"dim": "axis"},
-    "Select": {"t": "x", "e": "y"},
-    "Squeeze": {"squeeze_dims": "axis"},
-    "Where": {"input": "condition"},
-    **{name: {"split_dim": "axis"} for name in ("Split", "SplitV")},
-    **{
-        name: {"reduction_indices": "axis"}
-        for name in ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
-    },
-}
-
 _made: dict[str, tuple[Op, Callable[..., Any]]] = {}
 
 
@@ -39,7 +26,7 @@ def raw_function(op: Op) -> Callable[..., Any]:
 
 
 def _keyword(op: Op, name: str) -> str:
-    return f"{name}_" if keyword.iskeyword(name) else _RENAMED.get(op.name, {}).get(name, name)
+    return f"{name}_" if keyword.iskeyword(name) else op.keywords.get(name, name)
 
 
 def _make(op: Op) -> Callable[..., Any]:

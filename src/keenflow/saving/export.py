@@ -8,7 +8,7 @@ from typing import Any
 from keenflow.core.convert import to_tensor
 from keenflow.core.device_tensors import outside_scopes
 from keenflow.core.trackable import SAVED_MODEL, Trackable, TrackableResource
-from keenflow.formats.model_names import DICT, LIST, SIGNATURES, TUPLE
+from keenflow.formats.model_names import DICT, LIST, SERVING, SIGNATURES, TUPLE
 from keenflow.formats.writing.folder import write_folder
 from keenflow.formats.writing.model import ModelWriter
 from keenflow.function.concrete import ConcreteFunction
@@ -22,8 +22,6 @@ from keenflow.saving.containers import FUNCTIONS, DictWrapper, ListWrapper, Tupl
 from keenflow.saving.exported_functions import Functions, Trace, obstacle, specs_of, trace_of
 from keenflow.saving.exported_signatures import chosen_signatures, keywords_of
 from keenflow.saving.object_graph import KnownFunctions, ObjectGraph, children_of
-
-SERVING = "serve"
 
 _log = logging.getLogger("keenflow")
 _CONTAINERS = {ListWrapper: LIST, DictWrapper: DICT, TupleNode: TUPLE}

@@ -7,11 +7,10 @@ from typing import Any
 from keenflow.core import dtypes, nest
 from keenflow.core.tensor import Tensor
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.formats.model_names import DEFAULT_SIGNATURE
 from keenflow.function.concrete import ConcreteFunction
 from keenflow.saving.containers import FUNCTIONS
 from keenflow.saving.exported_functions import Trace, results_of, specs_of, trace_of
-
-DEFAULT_KEY = "serving_default"
 
 
 def chosen_signatures(given: Any, children: Mapping[str, Any], root: Any) -> dict[str, Trace]:
@@ -24,8 +23,8 @@ def chosen_signatures(given: Any, children: Mapping[str, Any], root: Any) -> dic
         given = (loaded if is_loaded else None) or children.get("_default_save_signature")
     if given is None:
         found = [x for x in map(_as_candidate, children.values()) if x is not None]
-        return {DEFAULT_KEY: found[0]} if len(found) == 1 else {}
-    named = given if isinstance(given, Mapping) else {DEFAULT_KEY: given}
+        return {DEFAULT_SIGNATURE: found[0]} if len(found) == 1 else {}
+    named = given if isinstance(given, Mapping) else {DEFAULT_SIGNATURE: given}
     return {key: _as_signature(function) for key, function in named.items()}
 
 

@@ -1,6 +1,6 @@
 """The public names that are loaded on first use, so that they add nothing to start-up.
 
-Each file here has a table from modules under `keenflow` to the names that they provide. A name is
+Each family has a table from modules under `keenflow` to the names that they provide. A name is
 written as it follows `tf.`, as in `math.top_k`. `a=b` exports the module's `b` as `a`.
 """
 

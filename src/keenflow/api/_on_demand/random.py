@@ -1,6 +1,6 @@
 """Random numbers, initializers and images."""
 
-from keenflow.api._on_demand.math import _in
+from keenflow.api._on_demand.spelling import under
 
 _AUGMENTATIONS = "brightness contrast crop flip_left_right flip_up_down hue jpeg_quality saturation"
 
@@ -8,23 +8,26 @@ EXPORTS: dict[str, str] = {
     "ops.images.augmenting": " ".join(
         f"image.random_{name} image.stateless_random_{name}" for name in _AUGMENTATIONS.split()
     ),
-    "ops.images.colors": _in("image", "convert_image_dtype per_image_standardization")
-    + _in("image", "adjust_brightness adjust_contrast adjust_gamma adjust_hue adjust_saturation")
-    + _in("image", "grayscale_to_rgb hsv_to_rgb yiq_to_rgb yuv_to_rgb")
-    + _in("image", "rgb_to_grayscale rgb_to_hsv rgb_to_yiq rgb_to_yuv"),
-    "ops.images.decoding": _in("image io", "decode_bmp decode_gif decode_jpeg decode_png")
-    + _in("image io", "decode_and_crop_jpeg decode_image extract_jpeg_shape is_jpeg"),
+    "ops.images.colors": under("image", "convert_image_dtype per_image_standardization")
+    + under("image", "adjust_brightness adjust_contrast adjust_gamma adjust_hue adjust_saturation")
+    + under("image", "grayscale_to_rgb hsv_to_rgb yiq_to_rgb yuv_to_rgb")
+    + under("image", "rgb_to_grayscale rgb_to_hsv rgb_to_yiq rgb_to_yuv"),
+    "ops.images.decoding": under("image io", "decode_bmp decode_gif decode_jpeg decode_png")
+    + under("image io", "decode_and_crop_jpeg decode_image extract_jpeg_shape is_jpeg"),
     "ops.images.distorted_boxes": """
         image.sample_distorted_bounding_box image.stateless_sample_distorted_bounding_box
     """,
-    "ops.images.encoding": _in("image io", "encode_jpeg encode_png") + "image.adjust_jpeg_quality",
-    "ops.images.framing": _in("image", "flip_left_right flip_up_down rot90 transpose central_crop")
-    + _in("image", "crop_to_bounding_box pad_to_bounding_box resize_with_crop_or_pad"),
+    "ops.images.encoding": under("image io", "encode_jpeg encode_png")
+    + "image.adjust_jpeg_quality",
+    "ops.images.framing": under(
+        "image", "flip_left_right flip_up_down rot90 transpose central_crop"
+    )
+    + under("image", "crop_to_bounding_box pad_to_bounding_box resize_with_crop_or_pad"),
     "ops.images.patches": "image.extract_patches",
-    "ops.images.quality": _in("image", "image_gradients sobel_edges total_variation")
-    + _in("image", "psnr ssim ssim_multiscale"),
+    "ops.images.quality": under("image", "image_gradients sobel_edges total_variation")
+    + under("image", "psnr ssim ssim_multiscale"),
     "ops.images.regions": "image.crop_and_resize",
-    "ops.images.resizing": _in("image", "ResizeMethod resize resize_with_pad"),
+    "ops.images.resizing": under("image", "ResizeMethod resize resize_with_pad"),
     "ops.images.suppression": """
         image.non_max_suppression image.non_max_suppression_overlaps
         image.non_max_suppression_with_scores

@@ -107,8 +107,9 @@ def as_text(found: dict[str, Any]) -> str:
 
 
 def _graph_lines(graph: dict[str, Any]) -> Iterator[str]:
-    version = graph["tensorflow_version"] or "of an unknown version"
-    yield from ("", f"Tags: {','.join(graph['tags']) or 'none'}. Saved by TensorFlow {version}.")
+    version = graph["tensorflow_version"]
+    origin = f" Saved by TensorFlow {version}." if version else ""
+    yield from ("", f"Tags: {','.join(graph['tags']) or 'none'}.{origin}")
     for name, signature in graph["signatures"].items():
         yield from ("", f"Signature {name}{_lacks(signature)}")
         yield from _rows({"input": signature["inputs"], "output": signature["outputs"]})

@@ -11,6 +11,7 @@ from keenflow.core import nest
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Array, Tensor
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.formats.model_names import DEFAULT_SIGNATURE, SERVING
 from keenflow.saving.graphs.pruning import prune
 from keenflow.saving.loading.functions import LoadedFunction
 from keenflow.saving.loading.load import load
@@ -105,13 +106,13 @@ def open_model(path: Path, tags: str | None, name: str | None, fetch: Sequence[s
         if name is not None:
             raise ValueError(f"{path} is a frozen graph, which has no signatures. Use --fetch")
         return GraphPredictor(FrozenGraph(str(path)), fetch)
-    if len(sets) > 1 and ["serve"] not in sets:
+    if len(sets) > 1 and [SERVING] not in sets:
         raise ValueError(f"{path} has several graphs. Pass {locating.listed(sets)}")
-    signatures = getattr(load(path, sets[0] if len(sets) == 1 else ["serve"]), "signatures", {})
+    signatures = getattr(load(path, sets[0] if len(sets) == 1 else [SERVING]), "signatures", {})
     if not signatures:
         raise ValueError(f"{path} has no signatures. Call it from Python, by tf.saved_model.load")
     if name is None:
-        name = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
+        name = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
     if name not in signatures:
         raise ValueError(
             f"There is no signature {name!r}. Pass one of {list(signatures)} as --signature"

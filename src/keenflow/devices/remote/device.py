@@ -53,7 +53,7 @@ class RemoteDevice(Device):
         super().__init__(channel.peer.name)
         self.channel = channel
         self._defined: weakref.WeakKeyDictionary[Any, Held] = weakref.WeakKeyDictionary()
-        self._epoch = random_streams._seeds.epoch
+        self._epoch = random_streams.epoch()
         self._lock = threading.RLock()
 
     def from_host(self, array: Array, dtype: DType) -> Held:
@@ -171,22 +171,20 @@ class RemoteDevice(Device):
             raise errors.invalid(f"Cannot pickle the op for {self.name}: {failure}") from failure
 
     def _counter_of(self, stream: Stream) -> _Counter:
-        session = self.channel.peer.session
-        with random_streams._lock:
-            if stream.epoch != random_streams._seeds.epoch:
-                stream.epoch, stream.positions = random_streams._seeds.epoch, {}
-            counter = stream.positions.get(session)
-            if not isinstance(counter, _Counter):
-                held = Held(self.channel)
-                counter = stream.positions[session] = _Counter(held.number)
-                counter.held = held
-        return counter
+        def make() -> _Counter:
+            held = Held(self.channel)
+            counter = _Counter(held.number)
+            counter.held = held
+            return counter
+
+        found: _Counter = stream.kept_elsewhere(self.channel.peer.session, make)
+        return found
 
     def _follow_seed(self) -> None:
         """`set_seed` starts the worker's streams again too."""
         with self._lock:
-            if self._epoch != random_streams._seeds.epoch:
-                self._epoch = random_streams._seeds.epoch
+            if self._epoch != random_streams.epoch():
+                self._epoch = random_streams.epoch()
                 self.channel.add("rewind")
 
 

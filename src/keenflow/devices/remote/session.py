@@ -24,13 +24,10 @@ from keenflow.devices.remote.protocol import Entry, Failure, Peer, unavailable
 from keenflow.devices.remote.worker_meetings import WorkerRendezvous
 from keenflow.ops import random_streams
 from keenflow.ops.collective_meetings import Rendezvous
+from keenflow.ops.random_streams import Stream
 
 # Skipping an op with one of these is news, even if the cause has been heard.
 _LASTING = Effect.WRITE | Effect.IO | Effect.CHECK
-
-
-class _Stream(random_streams.Stream):
-    __slots__ = ("__weakref__",)
 
 
 class Session:
@@ -45,7 +42,7 @@ class Session:
         self._name = own.name
         self._send = send
         self._table: dict[int, Any] = {}
-        self._streams: weakref.WeakSet[_Stream] = weakref.WeakSet()
+        self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
         self._device = CpuDevice(own.name)
         # Random streams count by the device's name, which other clients of this worker use too.
         self._device.name = f"{own.name} of {own.session}"
@@ -150,9 +147,7 @@ class Session:
         self._events.append(("answer", request, (len(arrays), size, functions)))
 
     def rewind(self) -> None:
-        with random_streams._lock:
-            for stream in [*self._streams, *random_streams._seeds.streams.values()]:
-                stream.positions.pop(self._device.name, None)
+        random_streams.rewind(self._device.name, self._streams)
 
     def run(
         self,
@@ -228,10 +223,9 @@ class Session:
         values = [results] * len(outputs) if isinstance(results, Failure) else results
         self._table.update(zip(outputs, values, strict=True))
 
-    def _stream(self, number: int) -> _Stream:
-        stream: _Stream = self._table.setdefault(number, _Stream())
-        with random_streams._lock:
-            self._streams.add(stream)
+    def _stream(self, number: int) -> Stream:
+        stream: Stream = self._table.setdefault(number, Stream())
+        self._streams.add(stream)
         return stream
 
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from types import CodeType
 from typing import Any
 
-from keenflow.function.locks import new_lock
+from keenflow.core.locks import new_lock
 
 # These instructions are not placed within the body of their lambda.
 _FRAMING = ("RESUME", "RETURN", "COPY_FREE_VARS", "MAKE_CELL")

@@ -6,8 +6,8 @@ from keenflow.core import attributes
 from keenflow.core.convert import to_tensor
 from keenflow.core.op import Op
 from keenflow.core.tensor import Tensor, TensorLike
-from keenflow.ops import assertions, piecewise, shape_ops
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops import assertions, shape_ops
+from keenflow.ops.measures import size_of
 
 PIXEL_AXES = [-3, -2, -1]
 
@@ -40,10 +40,6 @@ def require(holds: Any, message: str) -> None:
         assertions.Assert(holds, [message])
     elif not holds:
         raise ValueError(message)
-
-
-def not_negative(size: Any) -> Any:
-    return piecewise.maximum(size, 0) if isinstance(size, TensorLike) else max(size, 0)
 
 
 def attributes_of(op: Op, *given: Any) -> dict[str, Any]:

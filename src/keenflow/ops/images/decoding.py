@@ -8,14 +8,13 @@ from keenflow.core import dtypes
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.errors import InvalidArgumentError, invalid
 from keenflow.core.op import Op, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import comparison, indices
 from keenflow.ops.images import pillow
 from keenflow.ops.images.arguments import attributes_of
 from keenflow.ops.images.colors import convert_image_dtype
 from keenflow.ops.strings.text import substr
-from keenflow.ops.windows.geometry import require_shape
 
 _JPEG_ATTRS = {
     "channels": 0,

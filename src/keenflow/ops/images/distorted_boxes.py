@@ -10,7 +10,7 @@ import numpy as np
 from keenflow.core import dtypes
 from keenflow.core.errors import invalid
 from keenflow.core.op import Effect, Op, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape
 from keenflow.core.tensor import Array
 from keenflow.ops import indices, random_ops
 from keenflow.ops.flags import as_single
@@ -18,7 +18,6 @@ from keenflow.ops.images.arguments import attributes_of
 from keenflow.ops.random_streams import Source, reserve_blocks, run_seeded
 from keenflow.ops.results import named_results
 from keenflow.ops.sampling.keys import SEED, stateless_op
-from keenflow.ops.windows.geometry import require_shape
 
 _ATTRS = {
     "aspect_ratio_range": (0.75, as_single(1.33)),

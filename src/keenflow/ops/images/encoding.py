@@ -9,13 +9,12 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import Op, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import indices
 from keenflow.ops.images import decoding, pillow
 from keenflow.ops.images.arguments import attributes_of
 from keenflow.ops.images.colors import convert_image_dtype
-from keenflow.ops.windows.geometry import with_rank
 
 _JPEG_ATTRS = {
     "format": "",

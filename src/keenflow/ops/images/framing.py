@@ -7,13 +7,8 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops import gathering, joining, padding, reversing, shape_ops, slice_ops, transposing
 from keenflow.ops.cast import cast
-from keenflow.ops.images.arguments import (
-    any_images,
-    height_and_width,
-    image_or_batch,
-    not_negative,
-    require,
-)
+from keenflow.ops.images.arguments import any_images, height_and_width, image_or_batch, require
+from keenflow.ops.piecewise import not_negative
 
 
 def flip_left_right(image: Any) -> Tensor:

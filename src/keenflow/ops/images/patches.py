@@ -8,10 +8,10 @@ import numpy as np
 from keenflow.core import dtypes
 from keenflow.core.attributes import Attr
 from keenflow.core.op import Forward, Op
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, gathering, indices, movement, ranges, transposing
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops.measures import size_of
 from keenflow.ops.windows import geometry
 
 
@@ -22,7 +22,7 @@ def _sliding(ksizes: Any, strides: Any, rates: Any, padding: str) -> geometry.Sl
 
 def _shape(images: Any, **attrs: Any) -> Shape:
     sliding, (_, rows, columns, _) = _sliding(**attrs), attrs["ksizes"]
-    count, height, width, channels = geometry.with_rank(images.shape, 4, "images")
+    count, height, width, channels = with_rank(images.shape, 4, "images")
     depth = None if channels is None else rows * columns * channels
     return count, sliding.windows(1, height, rows), sliding.windows(2, width, columns), depth
 
@@ -59,6 +59,7 @@ ExtractImagePatches: Op = Op(
     "ExtractImagePatches",
     "images: T",
     "patches: T",
+    slides=True,
     types={"T": dtypes.NUMBERS | {dtypes.bool}},
     attrs={
         **dict.fromkeys(("ksizes", "strides", "rates"), Attr("list(int)")),

@@ -18,7 +18,7 @@ from keenflow.ops.images.arguments import (
     require,
 )
 from keenflow.ops.images.colors import convert_image_dtype
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops.measures import size_of
 from keenflow.ops.windows.conv import depthwise_conv2d
 
 # The weights of the five scales, from Wang, Simoncelli and Bovik (2003).

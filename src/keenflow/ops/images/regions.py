@@ -10,12 +10,11 @@ import numpy as np
 from keenflow.core import dtypes, errors, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.op import REQUIRED, Forward, Op, Operand
-from keenflow.core.shapes import Shape, Size
+from keenflow.core.shapes import Shape, Size, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import indices, measures
 from keenflow.ops.images import weights
 from keenflow.ops.images.resize_ops import PIXELS, checked_size, resized_shape
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 
 class _Grid(NamedTuple):

@@ -9,12 +9,11 @@ import numpy as np
 from keenflow.core import dtypes, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, Operand
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, indices, measures
 from keenflow.ops.cast import cast
 from keenflow.ops.images import weights
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 PIXELS = dtypes.REALS - {dtypes.uint32, dtypes.uint64}
 _ALIGNMENT = {"align_corners": False, "half_pixel_centers": False}

@@ -9,10 +9,9 @@ from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.errors import invalid
 from keenflow.core.op import Op, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import indices
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 _SCORES = frozenset({dtypes.float16, dtypes.float32})
 _NO_THRESHOLD = float("-inf")

@@ -106,12 +106,6 @@ def where_finite(compute: Callable[[Array], Sequence[Array]], x: Array) -> Seque
 # Expressions
 
 
-def size_of(x: Tensor, axis: int) -> Any:
-    """The size of an axis: an int if it is known, else an int32 scalar."""
-    size = None if x._shape is None else x._shape[axis]
-    return measures.shape(x)[axis] if size is None else size
-
-
 def matrix_transpose(a: Any, name: str = "matrix_transpose", conjugate: bool = False) -> Tensor:
     """`a` with its last two axes exchanged."""
     x = to_tensor(a)

@@ -17,10 +17,11 @@ from keenflow.ops import cast, creation, joining
 from keenflow.ops.complex_numbers import conj, real
 from keenflow.ops.linalg import matmul
 from keenflow.ops.matrices import common
-from keenflow.ops.matrices.common import adjoint, as_row, declare, size_of, stacked
+from keenflow.ops.matrices.common import adjoint, as_row, declare, stacked
 from keenflow.ops.matrices.diagonals import diag, diag_part, set_diag
 from keenflow.ops.matrices.orthogonal import inverse_gaps, or_zeros
 from keenflow.ops.matrices.solving import lower_half, solve
+from keenflow.ops.measures import size_of
 
 
 def _shapes(x: Any, compute_v: bool, **attrs: Any) -> list[Shape]:

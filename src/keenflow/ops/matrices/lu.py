@@ -17,10 +17,11 @@ from keenflow.ops.complex_numbers import conj, real
 from keenflow.ops.grids import eye
 from keenflow.ops.linalg import matmul
 from keenflow.ops.matrices import common
-from keenflow.ops.matrices.common import declare, size_of, square, stacked
+from keenflow.ops.matrices.common import declare, square, stacked
 from keenflow.ops.matrices.diagonals import diag_part, set_diag
 from keenflow.ops.matrices.masks import band_part
 from keenflow.ops.matrices.solving import cholesky, inv, triangular_solve
+from keenflow.ops.measures import size_of
 from keenflow.ops.reduce import reduce_sum
 from keenflow.ops.results import named_results
 from keenflow.ops.transcendental import log

@@ -15,9 +15,10 @@ from keenflow.ops.complex_numbers import conj, real
 from keenflow.ops.flags import as_flag
 from keenflow.ops.linalg import matmul
 from keenflow.ops.matrices import common
-from keenflow.ops.matrices.common import adjoint, as_column, as_row, declare, size_of, stacked
+from keenflow.ops.matrices.common import adjoint, as_column, as_row, declare, stacked
 from keenflow.ops.matrices.diagonals import diag_part, set_diag
 from keenflow.ops.matrices.solving import lower_half, triangular_solve
+from keenflow.ops.measures import size_of
 from keenflow.ops.reduce import reduce_max, reduce_sum
 from keenflow.ops.results import named_results
 

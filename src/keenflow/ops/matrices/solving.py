@@ -16,9 +16,10 @@ from keenflow.ops import batching, cast, indices
 from keenflow.ops.flags import as_flag
 from keenflow.ops.linalg import matmul
 from keenflow.ops.matrices import common
-from keenflow.ops.matrices.common import declare, hermitian, same, size_of, split, square, stacked
+from keenflow.ops.matrices.common import declare, hermitian, same, split, square, stacked
 from keenflow.ops.matrices.diagonals import diag, diag_part, set_diag
 from keenflow.ops.matrices.masks import band_part
+from keenflow.ops.measures import size_of
 
 _ROWS_AGREE = "The matrix and the right-hand side must have as many rows"
 # Up to this order, substitution in NumPy is as quick as a call of BLAS through SciPy.

@@ -9,12 +9,11 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType, as_dtype
 from keenflow.core.errors import invalid
 from keenflow.core.op import Effect, Op, Operand, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, indices, random_ops
 from keenflow.ops.random_streams import Source, entropy, reserve, reserve_blocks, run_seeded
 from keenflow.ops.sampling.keys import KEY, SEED, key_of, stateless_op
-from keenflow.ops.windows.geometry import with_rank
 
 # Up to this many rows, swapping the items of a list is quicker than a dozen NumPy calls.
 _FEW = 200

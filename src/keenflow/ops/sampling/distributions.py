@@ -95,7 +95,7 @@ def _sample_by_alpha(alpha: Array, sample: Array) -> Array:
 RandomGammaGrad = elementwise(
     "RandomGammaGrad",
     "alpha: T, sample: T",
-    dtypes=frozenset({dtypes.float32, dtypes.float64}),
+    dtypes=dtypes.WIDE_FLOATS,
     kernel=_sample_by_alpha,
     element=None,
     gradient=None,

@@ -11,11 +11,10 @@ from keenflow.core import dtypes, errors, shapes
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, NotLowered, Term
 from keenflow.core.op import Op, not_differentiable
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor, TensorLike
 from keenflow.ops import indices
 from keenflow.ops.philox import Philox, Place, lower_rounds
-from keenflow.ops.windows.geometry import require_shape, with_rank
 
 _SCRAMBLING_KEY = 0x02461E29_3EC8F720
 

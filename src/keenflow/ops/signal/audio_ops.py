@@ -6,12 +6,11 @@ import numpy as np
 
 from keenflow.core.attributes import Attr
 from keenflow.core.errors import invalid
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, with_rank
 from keenflow.core.tensor import Array
 from keenflow.ops import indices
 from keenflow.ops.matrices.common import declare
 from keenflow.ops.signal.mel import to_mel, triangles
-from keenflow.ops.windows.geometry import with_rank
 
 _SILENCE = 1e-12
 

@@ -5,8 +5,9 @@ from typing import Any
 from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
-from keenflow.ops import batching, creation, joining, piecewise
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops import batching, creation, joining
+from keenflow.ops.measures import size_of
+from keenflow.ops.piecewise import not_negative
 
 
 def as_count(value: Any, name: str) -> Any:
@@ -20,10 +21,6 @@ def as_count(value: Any, name: str) -> Any:
     return batching.as_dtype(tensor, dtypes.int32) if known is None else int(known)
 
 
-def at_least_zero(count: Any) -> Any:
-    return piecewise.maximum(count, 0) if isinstance(count, Tensor) else max(count, 0)
-
-
 def around(x: Tensor, axis: int) -> tuple[Any, Any]:
     """The sizes before an axis, and those after it."""
     sizes = batching.sizes_of(x)
@@ -32,7 +29,7 @@ def around(x: Tensor, axis: int) -> tuple[Any, Any]:
 
 def lengthened(x: Tensor, axis: int, length: Any, value: Any = 0) -> Tensor:
     """`x` with `value` appended along an axis, if that is shorter than `length`."""
-    missing = at_least_zero(length - size_of(x, axis))
+    missing = not_negative(length - size_of(x, axis))
     if type(missing) is int and not missing:
         return x
     before, after = around(x, axis)

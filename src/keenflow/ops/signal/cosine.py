@@ -5,7 +5,7 @@ from typing import Any
 
 from keenflow.core.tensor import Tensor
 from keenflow.ops import cast, comparison, complex_numbers, creation, joining, ranges, splitting
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops.measures import size_of
 from keenflow.ops.signal.axes import as_count, resized
 from keenflow.ops.signal.fourier import irfft, rfft
 from keenflow.ops.signal.frames import Window, frame, overlap_and_add, with_rank

@@ -15,9 +15,10 @@ from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import batching, cast, comparison, indices, measures, ranges
 from keenflow.ops.gathering import gather
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops.measures import size_of
+from keenflow.ops.piecewise import not_negative
 from keenflow.ops.reversing import roll
-from keenflow.ops.signal.axes import as_count, at_least_zero, lengthened
+from keenflow.ops.signal.axes import as_count, lengthened
 
 _COMPLEX_OF = {dtypes.float32: dtypes.complex64, dtypes.float64: dtypes.complex128}
 _REAL_OF = {wide: real for real, wide in _COMPLEX_OF.items()}
@@ -163,7 +164,7 @@ def _real_transform(stem: str, rank: int) -> Callable[..., Tensor]:
 def _whole_length(bins: Any) -> Any:
     if type(bins) is int and bins == 1:
         raise ValueError("One bin stands for a signal of length 0; give `fft_length`")
-    return at_least_zero(2 * (bins - 1))
+    return not_negative(2 * (bins - 1))
 
 
 def _lengths(fft_length: Any, rank: int) -> list[Any]:

@@ -9,9 +9,10 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import batching, cast, indices, measures, piecewise, ranges
 from keenflow.ops.gathering import gather
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops.measures import size_of
+from keenflow.ops.piecewise import not_negative
 from keenflow.ops.reduce import reduce_min, reduce_prod, reduce_sum
-from keenflow.ops.signal.axes import around, as_count, at_least_zero, lengthened, resized
+from keenflow.ops.signal.axes import around, as_count, lengthened, resized
 from keenflow.ops.signal.fourier import irfft, rfft
 from keenflow.ops.signal.windows import hann_window
 from keenflow.ops.transposing import transpose
@@ -49,7 +50,7 @@ def frame(
     if x._shape is not None:
         indices.check_axis(axis, len(x._shape))
     samples, (before, after) = size_of(x, axis), around(x, axis)
-    count = -(-samples // step) if pad_end else at_least_zero(1 + (samples - length) // step)
+    count = -(-samples // step) if pad_end else not_negative(1 + (samples - length) // step)
     # Whole runs of samples are gathered, where every frame is made of such runs.
     run = math.gcd(length, step) if type(length) is type(step) is int else 1
     if pad_end:

@@ -9,7 +9,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops import cast, piecewise
 from keenflow.ops.grids import linspace
-from keenflow.ops.matrices.common import size_of
+from keenflow.ops.measures import size_of
 from keenflow.ops.signal.cosine import dct
 from keenflow.ops.signal.frames import with_rank
 from keenflow.ops.transcendental import log, sqrt

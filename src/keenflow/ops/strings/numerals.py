@@ -13,6 +13,8 @@ from keenflow.ops.strings.elements import check_choice, each, listed, on_element
 
 _PARSED = dtypes.INDICES | {dtypes.uint32, dtypes.uint64, dtypes.float32, dtypes.float64}
 
+_MOST_DIGITS = 2**20
+
 
 def _floats(x: Array, form: bytes, padded: bytes, sign: bytes) -> Array:
     texts = each(form.__mod__, x.astype(np.float64))
@@ -34,6 +36,8 @@ def _as_string(
         raise invalid(f"`precision`, `scientific` and `shortest` are not for {dtype.name}")
     if scientific and shortest:
         raise invalid("Choose `scientific` or `shortest`, not both")
+    if max(precision, width) > _MOST_DIGITS:
+        raise invalid(f"`precision` and `width` are at most {_MOST_DIGITS}, not {precision, width}")
     flag = b"" if dtype in dtypes.UNSIGNED and fill in "+ " else fill.encode()
     field = b"%d" % width if width > 0 else b""
     padded = b"%" + flag + field + b"s"

@@ -12,13 +12,13 @@ from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward, Op, Operand
-from keenflow.core.shapes import Shape, Size
+from keenflow.core.shapes import Shape, Size, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, batching, indices, movement, transposing
 from keenflow.ops.batching import Batch
 from keenflow.ops.indices import Gradients
 from keenflow.ops.windows import conv_kernels, geometry, lowerings
-from keenflow.ops.windows.geometry import Axis, Sliding, require_shape, with_rank
+from keenflow.ops.windows.geometry import Axis, Sliding
 
 Sizes = tuple[Size, ...]
 
@@ -121,6 +121,7 @@ class Convolution:
         declare: Callable[..., Op] = functools.partial(
             Op,
             outputs="output: T",
+            slides=True,
             types={"T": allowed},
             attrs={
                 "strides": Attr("list(int)"),

@@ -7,9 +7,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from keenflow.core import errors, shapes
+from keenflow.core import errors
 from keenflow.core.errors import invalid
-from keenflow.core.shapes import Shape, Size
+from keenflow.core.shapes import Size
 
 # For each rank, the format with the channels last and that with the channels first.
 FORMATS = {3: ("NWC", "NCW"), 4: ("NHWC", "NCHW"), 5: ("NDHWC", "NCDHW")}
@@ -110,19 +110,6 @@ class Sliding(NamedTuple):
 
     def shape(self, batch: Size, spatial: Sequence[Size], channels: Size) -> tuple[Size, ...]:
         return (batch, channels, *spatial) if self.channels_first else (batch, *spatial, channels)
-
-
-def with_rank(shape: Shape, rank: int, name: str) -> tuple[Size, ...]:
-    if shape is not None and len(shape) != rank:
-        raise invalid(f"The {name} must have rank {rank}, but has shape {shapes.show(shape)}")
-    return (None,) * rank if shape is None else shape
-
-
-def require_shape(actual: Shape, expected: Shape, name: str) -> None:
-    if not shapes.compatible(actual, expected):
-        raise invalid(
-            f"The {name} must have shape {shapes.show(expected)}, not {shapes.show(actual)}"
-        )
 
 
 def is_channels_first(data_format: str, rank: int) -> bool:

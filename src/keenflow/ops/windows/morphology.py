@@ -9,12 +9,12 @@ from keenflow.core import dtypes, shapes
 from keenflow.core.attributes import Attr
 from keenflow.core.convert import to_tensor
 from keenflow.core.op import Forward, Op, Operand
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops.indices import Gradients
 from keenflow.ops.windows import geometry, pool_kernels
 from keenflow.ops.windows.arguments import layout
-from keenflow.ops.windows.geometry import Sliding, require_shape, with_rank
+from keenflow.ops.windows.geometry import Sliding
 
 
 def _sliding(rates: tuple[int, ...], **attrs: Any) -> Sliding:
@@ -46,7 +46,7 @@ def _to_filter(x: Array, w: Array, g: Array, **attrs: Any) -> Array:
 
 def _declare(name: str, inputs: str, output: str, **rules: Any) -> Op:
     attrs = {"strides": Attr("list(int)"), "rates": Attr("list(int)"), "padding": Attr("string")}
-    return Op(name, inputs, output, types={"T": dtypes.REALS}, attrs=attrs, **rules)
+    return Op(name, inputs, output, types={"T": dtypes.REALS}, attrs=attrs, slides=True, **rules)
 
 
 def _backprop(name: str, output: str, position: int, kernel: Any) -> Op:

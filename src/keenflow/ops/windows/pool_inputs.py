@@ -7,10 +7,10 @@ from keenflow.core import dtypes
 from keenflow.core.attributes import Attr
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Gradient, Op, Operand
-from keenflow.core.shapes import Shape
+from keenflow.core.shapes import Shape, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import creation, indices
-from keenflow.ops.windows import geometry, pool_ops
+from keenflow.ops.windows import pool_ops
 
 
 def _declare(name: str, images: str, saves: str, gradient: Gradient, pools: bool = True) -> Op:
@@ -25,12 +25,12 @@ def _declare(name: str, images: str, saves: str, gradient: Gradient, pools: bool
     def shape(*inputs: Operand, **attrs: Any) -> Shape:
         window = {}
         for key, operand in zip(("ksize", "strides"), inputs[-2:], strict=True):
-            geometry.require_shape(operand.shape, (4,), key)
+            require_shape(operand.shape, (4,), key)
             window[key] = tuple(indices.flat(operand) or [None])
         if all(type(size) is int for sizes in window.values() for size in sizes):
             found: Shape = first.shape(*inputs[:-2], **window, **attrs)
             return found
-        image = geometry.with_rank(inputs[0].shape, 4, "input")
+        image = with_rank(inputs[0].shape, 4, "input")
         return (image[0], None, None, None) if pools else image
 
     def lower(m: Builder, *inputs: Term, **attrs: Any) -> Any:

@@ -13,13 +13,13 @@ from keenflow.core.dtypes import FLOATS, INDICES, REALS, DType
 from keenflow.core.errors import invalid
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import REGISTRY, Forward, Op, Operand
-from keenflow.core.shapes import Shape, Size
+from keenflow.core.shapes import Shape, Size, require_shape, with_rank
 from keenflow.core.tensor import Array, Tensor
 from keenflow.ops import accumulate, batching, broadcasting, creation, indices
 from keenflow.ops import padding as pads
 from keenflow.ops.indices import Gradients
 from keenflow.ops.windows import geometry, lowerings, pool_kernels
-from keenflow.ops.windows.geometry import Sliding, require_shape, with_rank
+from keenflow.ops.windows.geometry import Sliding
 from keenflow.ops.windows.pool_kernels import Axes
 
 _WINDOW = {"ksize": Attr("list(int)"), "strides": Attr("list(int)"), "padding": Attr("string")}
@@ -62,7 +62,7 @@ def _declare(name: str, rank: int, inputs: str, explicit: bool = False, **rest: 
     attrs = {**_WINDOW, "data_format": geometry.FORMATS[rank][0]}
     paddings = {"explicit_paddings": ()} if explicit else {}
     rest.setdefault("batch", batching.folded())
-    return Op(name, inputs, "output: T", attrs={**attrs, **paddings}, **rest)
+    return Op(name, inputs, "output: T", attrs={**attrs, **paddings}, slides=True, **rest)
 
 
 # Maxima
@@ -182,6 +182,7 @@ MaxPoolWithArgmax = Op(
     "MaxPoolWithArgmax",
     "input: T",
     "output: T, argmax: Targmax",
+    slides=True,
     types={"T": REALS, "Targmax": INDICES},
     attrs={**_WINDOW, "Targmax": dtypes.int64, "include_batch_in_index": False},
     kernel=_with_argmax,

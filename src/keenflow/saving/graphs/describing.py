@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from keenflow.core import dtypes, errors
+from keenflow.core.locks import new_lock
 from keenflow.core.shapes import Shape
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import Array, Tensor
@@ -19,7 +20,6 @@ from keenflow.formats.graph_reader import (
 from keenflow.formats.nodes import Node, reached, sort_nodes
 from keenflow.formats.origins import Resources
 from keenflow.formats.reading.sites import Outputs, as_tensor, flattened
-from keenflow.function.locks import new_lock
 from keenflow.graph.inference import complete_value
 from keenflow.graph.ir import Value
 from keenflow.graph.tracing import Tracer

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keenflow.core import nest
+from keenflow.core.locks import new_lock
 from keenflow.core.state import switch_context
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.core.tensor_spec import TensorSpec
@@ -13,7 +14,6 @@ from keenflow.core.type_spec import TypeSpec
 from keenflow.function import roles
 from keenflow.function.compiling import Compiler
 from keenflow.function.concrete import GUARDS_KEPT, ConcreteFunction, refuse_specs
-from keenflow.function.locks import new_lock
 from keenflow.function.polymorphic import Function, _Options
 from keenflow.function.signature import OMITTED, Arguments, CallType, Signature, describe_call
 from keenflow.ops.variable import Variable

@@ -235,9 +235,12 @@ class Loader:
     def _function(self, saved: Message) -> RestoredFunction:
         spec, names = saved.function_spec, list(saved.concrete_functions)
         parameters = _parameters(spec, self._structure)
-        traces = functools.cache(
-            lambda: [self._trace(name, parameters, spec.jit_compile) for name in names]
-        )
+
+        @functools.cache
+        def traces() -> list[LoadedFunction]:
+            with self._model.blamed():
+                return [self._trace(name, parameters, spec.jit_compile) for name in names]
+
         title = _python_name(names[0]) if names else "function"
         input_signature = functools.partial(self._structure, spec.input_signature)
         return RestoredFunction(title, parameters, traces, input_signature)

@@ -1,7 +1,8 @@
 """Fits the polynomials of the special functions, and writes them to `keenflow/ops/fitted.py`.
 
-Run it where mpmath is installed: `.venv-peers/bin/python -m tests.fitting`. Those in `FITS` are
-the function's Chebyshev series, cut where the rest is below a quarter of a unit in the last place.
+Run it where mpmath is installed: `.venv-peers/bin/python -m tests.fit_polynomials`.
+Those in `FITS` are the function's Chebyshev series, cut where the rest is below a quarter of a unit
+in the last place.
 """
 
 import textwrap
@@ -118,7 +119,7 @@ FITS = {
     ),
 }
 
-HEADER = '''"""Polynomials for the special functions. `tests/fitting.py` writes this file.
+HEADER = '''"""Polynomials for the special functions. `tests/fit_polynomials.py` writes this file.
 
 Each has the origin of its variable, and its coefficients for float32 and for float64, lowest first.
 """
