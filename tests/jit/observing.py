@@ -23,7 +23,8 @@ def targets():
     older = {
         name: target
         for name, target in _OLDER_PROCESSORS.items()
-        if all(host.has(feature[1:]) for feature in target.features.split(","))
+        if target.cpu != host.cpu
+        and all(host.has(feature[1:]) for feature in target.features.split(","))
     }
     return {"host": host, **older}
 

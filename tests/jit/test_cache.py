@@ -1,5 +1,8 @@
 """The disk cache of machine code."""
 
+import shutil
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -56,6 +59,23 @@ def test_a_folder_that_others_can_write_is_not_used(folder):
 def test_a_folder_that_cannot_be_made_only_costs_time(folder):
     folder.write_text("a file is in the way")
     compile_and_check()
+
+
+def test_a_read_only_folder_is_still_read(folder, monkeypatch):
+    compile_and_check()
+    folder.chmod(0o500)
+    # Permissions do not stop root.
+    monkeypatch.setattr("tempfile.mkstemp", mock.Mock(side_effect=PermissionError))
+    assert natively(tf.negative, np.float32([2])).tolist() == [-2]
+    monkeypatch.setattr(llvm, "_translate", None)
+    compile_and_check()
+
+
+def test_a_folder_may_be_deleted_at_any_time(folder):
+    compile_and_check()
+    shutil.rmtree(folder)
+    compile_and_check()
+    assert len(list(folder.iterdir())) == 1
 
 
 def test_old_entries_go_when_the_cache_is_full(folder, monkeypatch):

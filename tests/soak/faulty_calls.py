@@ -1,6 +1,7 @@
 """Calls ops with what they do not expect: a sample's valid call, spoilt along the op's schema."""
 
 import random
+import traceback
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -143,12 +144,20 @@ def compiled(call):
     return tf.function(body, autograph=False, jit_compile=True)(*passed)
 
 
+def is_deliberate(error):
+    """Whether keenflow raised it by name, and not NumPy, Python or a failed `assert`."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    is_ours = frame.f_globals["__name__"].startswith("keenflow")
+    return isinstance(error, tf.errors.OpError) or (is_ours and last.line.startswith("raise"))
+
+
 def fault_of(way, call):
     """What is wrong with the call's end, or None. A trace raises ValueError and TypeError too."""
     outcome = attempt(way, call)
     allowed = (tf.errors.OpError, *((ValueError, TypeError) if way is compiled else ()))
     if isinstance(outcome, Exception):
-        is_own = isinstance(outcome, allowed) and not type(outcome).__module__.startswith("numpy")
+        is_own = isinstance(outcome, allowed) and is_deliberate(outcome)
         return None if is_own else f"{way.__name__}, {type(outcome).__name__}: {outcome}"[:300]
     for x in outcome:
         if x._value.dtype != x.dtype._numpy:

@@ -53,7 +53,8 @@ def faults_of(trials):
     faults = [text for _, text in messages]
     if status:
         # Describing each trial first is slow, so only a second run does that.
-        last = [text for _, text in _messages(trials, describes=True)[0][-1:]]
+        described, again = _messages(trials, describes=True)
+        last = [described[-1][1] if again and described else "but not in a second run"]
         end = "hung" if status == -signal.SIGALRM else f"ended with {status}"
         faults.insert(0, "\n    ".join([f"it {end}", *last]))
     return faults

@@ -21,7 +21,7 @@ from keenflow.formats import messages, records
 from keenflow.formats.bundle import table
 from keenflow.formats.model_messages import models
 from tests.soak import isolation
-from tests.soak.faulty_calls import FLOATS, INTEGERS, TEXTS
+from tests.soak.faulty_calls import FLOATS, INTEGERS, TEXTS, is_deliberate
 
 _NAME_PARTS = ["/", ":", "job", "task", "replica", "device", "CPU", "gpu", "*", "0", "-1", "9" * 30]
 _COMPRESSORS = {"": bytes, "GZIP": functools.partial(gzip.compress, mtime=0), "ZLIB": zlib.compress}
@@ -125,7 +125,7 @@ def saved_models():
         message = models.SavedModel.FromString(valid)
         Path("model/saved_model.pb").write_bytes(changed(rng, message))
         loaded = tf.saved_model.load("model")
-        for function in [*loaded.signatures.values(), getattr(loaded, "call", tf.identity)]:
+        for function in filter(callable, [*loaded.signatures.values(), getattr(loaded, "call", 0)]):
             function(tf.ones([2, 3]))
 
     return read
@@ -185,9 +185,9 @@ KINDS = {x.__name__: x for x in (checkpoints, saved_models, graphs, example_reco
 def fault_of(trial):
     try:
         trial.read(random.Random(trial.seed))
-    except _ALLOWED:
-        pass
     except Exception as error:
+        if isinstance(error, _ALLOWED) and is_deliberate(error):
+            return None
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return f"{Path(frame.filename).name}:{frame.lineno}: {error!r}"[:300]
     return None

@@ -16,6 +16,7 @@ import numpy as np
 
 import keenflow
 import keenflow.jit.executable  # Once, and not in each child.
+from tests.probing import attempt
 from tests.soak import isolation
 from tests.soak.program_steps import STEPS
 
@@ -26,14 +27,20 @@ _TOLERANCES = {"float32": 5e-5, "float64": 1e-12}
 _SEEDS_PER_PROCESS = 2500
 
 
+def _name(step):
+    return f"{STEPS.index(step)}:{step.__name__}"
+
+
 class Program(NamedTuple):
     seed: int
     arrays: list
     # Each is a step, the places of its operands among the values so far, and a seed for it.
     steps: list
+    # The steps that keenflow refused, each with its operands and its seed.
+    refused: list
 
     def __str__(self):
-        names = [f"{STEPS.index(step)}:{step.__name__}({x}, {y})" for step, x, y, _ in self.steps]
+        names = [f"{_name(step)}({x}, {y})" for step, x, y, _ in self.steps]
         return f"seed {self.seed}, {self.arrays[0].dtype} {self.arrays[0].shape}: {' '.join(names)}"
 
 
@@ -44,19 +51,21 @@ def drawn(seed):
     narrow = [r.choice([1, size]) for size in shape][r.randrange(len(shape)) :]
     arrays = [rng.normal(size=each).astype(dtype) for each in (shape, narrow, shape)]
     values, steps, count = list(map(keenflow.constant, arrays)), [], r.randint(2, 5)
+    refused = []
     while len(steps) < count:
         operands = [len(values) - 1, r.randrange(len(values))]
         step, choices = r.choice(STEPS), r.getrandbits(32)
         try:
             value = step(keenflow, *(values[x] for x in operands), random.Random(choices))
-        except (keenflow.errors.OpError, ValueError, IndexError):
+        except (keenflow.errors.InvalidArgumentError, ValueError, IndexError):
+            refused.append((step, [values[x].numpy() for x in operands], choices))
             continue
         array = value.numpy()
         is_modest = array.size <= _MOST_ELEMENTS and not (abs(array) > _LARGEST_VALUE).any()
         if array.size and array.ndim <= 4 and is_modest:
             values.append(value)
             steps.append((step, *operands, choices))
-    return Program(seed, arrays, steps)
+    return Program(seed, arrays, steps, refused)
 
 
 def _run(tf, program, wrap):
@@ -91,7 +100,12 @@ def compiled(program):
 
 
 def tensorflow(program):
-    return _run(importlib.import_module("tensorflow"), program, lambda body: body)
+    tf = importlib.import_module("tensorflow")
+    for step, arrays, choices in program.refused:
+        result = attempt(step, tf, *map(tf.constant, arrays), random.Random(choices))
+        shapes = [x.shape for x in arrays]
+        assert isinstance(result, Exception), f"only keenflow refuses {_name(step)} on {shapes}"
+    return _run(tf, program, lambda body: body)
 
 
 WAYS = {way.__name__: way for way in (interpreted, compiled, tensorflow)}
@@ -101,6 +115,7 @@ def _difference(ours, theirs):
     """In units of the tolerance."""
     if [(x.shape, x.dtype) for x in ours] != [(x.shape, x.dtype) for x in theirs]:
         return np.inf
+    assert all(np.isfinite(x).all() for x in ours), "an eager result is not finite"
     scale = max(1, *(abs(x).max() for x in ours)) * _TOLERANCES[ours[0].dtype.name]
     gaps = [np.nan_to_num(abs(x - y), nan=np.inf).max() for x, y in zip(ours, theirs, strict=True)]
     return max(gaps) / scale

@@ -1,0 +1,68 @@
+"""Compiled functions among many threads and processes."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import keenflow as tf
+from tests.threads import together
+
+SHARING = """
+import sys, keenflow as tf
+v = tf.Variable(tf.range(10))
+print(flush=True)
+sys.stdin.read()
+for n in range(2, 12):
+    assert int(tf.function(lambda: tf.reduce_sum(v * n), jit_compile=True)()) == 45 * n
+"""
+
+
+@pytest.mark.parametrize("size", [1, 100_000], ids=["holding the GIL", "releasing it"])
+def test_eight_threads_lose_no_update_from_the_trace_on(size):
+    total = tf.Variable(tf.zeros([size], tf.int32))
+    add = tf.function(lambda step: total.assign_add(tf.fill([size], step))[0])
+    jobs = [lambda n=n: [int(add(tf.constant(n))) for _ in range(100)] for n in range(1, 9)]
+    seen = together(*jobs)
+    np.testing.assert_array_equal(total, np.full(size, 3600))
+    assert len(set(np.ravel(seen))) == 800
+
+
+CHILD = """
+import multiprocessing, sys, keenflow as tf
+
+@tf.function(jit_compile=True)
+def corner(x):
+    return (x @ x)[0, 0]
+
+if __name__ == "__main__":
+    inputs = [tf.fill([300, 300], float(n)) for n in (1, 2, 3)]
+    corner(inputs[0])
+    with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
+        print(*map(int, pool.map(corner, inputs)))
+"""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_pool_of_processes_takes_a_compiled_function_and_tensors(method, tmp_path):
+    (tmp_path / "main.py").write_text(CHILD)
+    command = [sys.executable, tmp_path / "main.py", method]
+    assert subprocess.check_output(command, timeout=120).split() == [b"300", b"1200", b"2700"]
+
+
+def test_processes_that_fill_one_cache_at_once(tmp_path):
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    options["env"] = os.environ | {"KEENFLOW_CACHE_DIR": str(tmp_path / "cache")}
+    processes = [subprocess.Popen([sys.executable, "-c", SHARING], **options) for _ in range(3)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+    for process in processes:
+        with process:
+            assert process.wait(120) == 0
+    # One entry for each function, and one for the thread pool.
+    assert len(list((tmp_path / "cache").iterdir())) == 11
