@@ -17,7 +17,7 @@ SKIPPED += ("lite", "dtensor", "experimental.numpy", "tpu.experimental.embedding
 SKIPPED += ("losses", "metrics", "optimizers", "initializers", "feature_column")
 
 
-def parameters(member):
+def parameters(member, marks_kinds=False):
     """Each as `name` or `name=default`. A default that is not a plain value is `...`."""
     try:
         signature = inspect.signature(_constructor(member) if inspect.isclass(member) else member)
@@ -31,6 +31,8 @@ def parameters(member):
             found.append(parameter.name)
         else:
             found.append(f"{parameter.name}={_show(parameter.default)}")
+        if marks_kinds and parameter.kind is parameter.KEYWORD_ONLY:
+            found[-1] = f"keyword {found[-1]}"
     return found
 
 

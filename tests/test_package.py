@@ -27,7 +27,7 @@ def wheel(tmp_path_factory):
     project = tmp_path_factory.mktemp("project")
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, project)
-    shutil.copytree(SOURCE / "keenflow", project / "src" / "keenflow")
+    shutil.copytree(SOURCE, project / "src", ignore=shutil.ignore_patterns("*.egg-info"))
     run_python("-m", "build", "--wheel", "--no-isolation", cwd=project)
     (path,) = (project / "dist").glob("*.whl")
     with zipfile.ZipFile(path) as archive:
@@ -39,10 +39,10 @@ def test_wheel_is_for_any_platform(wheel):
 
 
 def test_wheel_holds_every_module_and_the_typing_marker_and_nothing_else(wheel):
-    sources = [path for kind in ("py", "ll", "c", "h") for path in SOURCE.rglob(f"*.{kind}")]
+    sources = [path for kind in ("py", "pyi", "ll", "c", "h") for path in SOURCE.rglob(f"*.{kind}")]
     modules = {path.relative_to(SOURCE).as_posix() for path in sources}
     packaged = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    assert packaged == modules | {"keenflow/py.typed"}
+    assert packaged == modules | {"keenflow/py.typed", "keenflow-stubs/py.typed"}
 
 
 def test_wheel_runs_away_from_the_source_tree(wheel, tmp_path):

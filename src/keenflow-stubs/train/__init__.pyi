@@ -1,0 +1,21 @@
+# Written by `make public-api`.
+from keenflow.api._moving_average import ExponentialMovingAverage as ExponentialMovingAverage
+from keenflow.formats.examples import BytesList as BytesList
+from keenflow.formats.examples import Example as Example
+from keenflow.formats.examples import Feature as Feature
+from keenflow.formats.examples import FeatureList as FeatureList
+from keenflow.formats.examples import FeatureLists as FeatureLists
+from keenflow.formats.examples import Features as Features
+from keenflow.formats.examples import FloatList as FloatList
+from keenflow.formats.examples import Int64List as Int64List
+from keenflow.formats.examples import SequenceExample as SequenceExample
+from keenflow.saving.checkpoint import Checkpoint as Checkpoint
+from keenflow.saving.checkpoint import CheckpointOptions as CheckpointOptions
+from keenflow.saving.checkpoint_files import checkpoints_iterator as checkpoints_iterator
+from keenflow.saving.checkpoint_files import get_checkpoint_state as get_checkpoint_state
+from keenflow.saving.checkpoint_files import latest_checkpoint as latest_checkpoint
+from keenflow.saving.checkpoint_files import list_variables as list_variables
+from keenflow.saving.checkpoint_files import load_checkpoint as load_checkpoint
+from keenflow.saving.checkpoint_files import load_variable as load_variable
+from keenflow.saving.manager import CheckpointManager as CheckpointManager
+from keenflow.saving.object_graph import TrackableView as TrackableView

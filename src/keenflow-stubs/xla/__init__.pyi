@@ -1,0 +1,2 @@
+# Written by `make public-api`.
+from keenflow.xla import experimental as experimental
