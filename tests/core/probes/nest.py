@@ -29,7 +29,11 @@ def flatten_and_pack(tf):
     for structure in _structures():
         flat = tf.nest.flatten(structure)
         packed = tf.nest.pack_sequence_as(structure, list(range(len(flat))))
-        results.append([tf.nest.is_nested(structure), repr(flat), repr(packed)])
+        # Python 3.12 changed how an OrderedDict is shown.
+        shown = [*packed.items()] if isinstance(packed, OrderedDict) else packed
+        results.append(
+            [tf.nest.is_nested(structure), repr(flat), type(packed).__name__, repr(shown)]
+        )
     return results
 
 

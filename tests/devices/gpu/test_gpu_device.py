@@ -298,6 +298,18 @@ def test_a_mirrored_strategy_takes_the_gpus(two_gpus):
     np.testing.assert_array_equal(v.values[1], X + 2 * X * len(v.values))
 
 
+def test_a_driver_without_the_extra_gives_advice():
+    program = """
+import sys
+sys.modules["cupy"] = None
+from keenflow.devices.gpu import discovery
+discovery.may_have_cards = lambda: True
+assert discovery.cards() == ()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert b"pip install 'keenflow[gpu]'" in done.stderr
+
+
 def test_the_cuda_stage_and_the_list_of_gpus_need_no_cupy():
     program = """
 import sys
