@@ -21,14 +21,30 @@ for n in range(2, 12):
 """
 
 
-@pytest.mark.parametrize("size", [1, 100_000], ids=["holding the GIL", "releasing it"])
-def test_eight_threads_lose_no_update_from_the_trace_on(size):
+SIZES = pytest.mark.parametrize("size", [1, 100_000], ids=["holding the GIL", "releasing it"])
+
+
+def add_on_eight_threads(size, **options):
+    """Thread n adds n a hundred times. Gives the variable, and the totals that each thread read."""
     total = tf.Variable(tf.zeros([size], tf.int32))
-    add = tf.function(lambda step: total.assign_add(tf.fill([size], step))[0])
+    add = tf.function(lambda step: total.assign_add(tf.fill([size], step))[0], **options)
     jobs = [lambda n=n: [int(add(tf.constant(n))) for _ in range(100)] for n in range(1, 9)]
-    seen = together(*jobs)
+    return total, np.array(together(*jobs))
+
+
+@SIZES
+def test_eight_threads_lose_no_update_from_the_trace_on(size):
+    total, seen = add_on_eight_threads(size)
     np.testing.assert_array_equal(total, np.full(size, 3600))
-    assert len(set(np.ravel(seen))) == 800
+    # An interpreted call adds and reads in two ops, so two threads may read the same total.
+    assert (np.diff(seen, prepend=0).T >= range(1, 9)).all()
+
+
+@SIZES
+def test_no_thread_comes_between_a_compiled_update_and_its_read(size):
+    total, seen = add_on_eight_threads(size, jit_compile=True)
+    np.testing.assert_array_equal(total, np.full(size, 3600))
+    assert np.unique(seen).size == 800
 
 
 CHILD = """
