@@ -23,3 +23,8 @@ def test_it_says_why_the_cache_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("KEENFLOW_CACHE_DIR", str(tmp_path))
     tmp_path.chmod(0o777)
     assert facts()["cache"] == f"not used: {tmp_path} is not private"
+
+
+def test_the_version_needs_no_command():
+    result = CliRunner().invoke(app, ["--version"])
+    assert (result.exit_code, result.output) == (0, f"keenflow {tf.__version__}\n")
