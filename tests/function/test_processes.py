@@ -37,7 +37,7 @@ def test_eight_threads_lose_no_update_from_the_trace_on(size):
     total, seen = add_on_eight_threads(size)
     np.testing.assert_array_equal(total, np.full(size, 3600))
     # An interpreted call adds and reads in two ops, so two threads may read the same total.
-    assert (np.diff(seen, prepend=0).T >= range(1, 9)).all()
+    assert (range(1, 9) <= np.diff(seen, prepend=0).T).all()
 
 
 @SIZES

@@ -1,8 +1,4 @@
 # Written by `make public-api`.
-from keenflow.api._random_generator import Generator as Generator
-from keenflow.api._random_generator import create_rng_state as create_rng_state
-from keenflow.api._random_generator import get_global_generator as get_global_generator
-from keenflow.api._random_generator import set_global_generator as set_global_generator
 from keenflow.ops.candidates import all_candidate_sampler as all_candidate_sampler
 from keenflow.ops.candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from keenflow.ops.candidates import uniform_candidate_sampler as uniform_candidate_sampler
@@ -31,3 +27,7 @@ from keenflow.ops.sampling.unigrams import (
     fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler,
 )
 from keenflow.random import experimental as experimental
+from keenflow.stateful.random_generator import Generator as Generator
+from keenflow.stateful.random_generator import create_rng_state as create_rng_state
+from keenflow.stateful.random_generator import get_global_generator as get_global_generator
+from keenflow.stateful.random_generator import set_global_generator as set_global_generator

@@ -1,5 +1,4 @@
 # Written by `make public-api`.
-from keenflow.api._moving_average import ExponentialMovingAverage as ExponentialMovingAverage
 from keenflow.formats.examples import BytesList as BytesList
 from keenflow.formats.examples import Example as Example
 from keenflow.formats.examples import Feature as Feature
@@ -19,3 +18,4 @@ from keenflow.saving.checkpoint_files import load_checkpoint as load_checkpoint
 from keenflow.saving.checkpoint_files import load_variable as load_variable
 from keenflow.saving.manager import CheckpointManager as CheckpointManager
 from keenflow.saving.object_graph import TrackableView as TrackableView
+from keenflow.stateful.moving_average import ExponentialMovingAverage as ExponentialMovingAverage

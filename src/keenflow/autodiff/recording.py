@@ -5,19 +5,19 @@ the record of an op is freed with the last use of its outputs. Tapes that see th
 its node.
 """
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import ref
 
 from keenflow.autodiff.registry import gradient_of
 from keenflow.core.dtypes import DIFFERENTIABLE
+from keenflow.core.locks import new_lock
 from keenflow.core.op import Gradient, Op, not_differentiable
 from keenflow.core.shapes import is_known
 from keenflow.core.tensor import EagerTensor, Tensor
 
 # Threads may watch one tensor at once. Reentrant, since collecting garbage can release a tape.
-_membership = threading.RLock()
+_membership = new_lock()
 _FIRST_SWEEP = 4096
 _SCALAR_INPUT = ((),)
 

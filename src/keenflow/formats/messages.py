@@ -6,11 +6,11 @@ of their own.
 """
 
 import functools
-import threading
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from keenflow.core import errors
+from keenflow.core.locks import new_lock
 from keenflow.formats.limits import MOST_MESSAGE_BYTES, MOST_MESSAGE_DEPTH
 
 Message: TypeAlias = Any
@@ -120,7 +120,7 @@ ENUMS = {
     | {REFERENCE + number: f"{name}_REF" for number, name in _DTYPE_NAMES.items() if number}
 }
 
-_lock = threading.RLock()
+_lock = new_lock()
 
 
 class Table:

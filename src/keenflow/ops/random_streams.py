@@ -8,7 +8,6 @@ import contextlib
 import functools
 import operator
 import os
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ import numpy as np
 
 from keenflow.core import fastpath
 from keenflow.core.contexts import running
+from keenflow.core.locks import new_lock
 from keenflow.core.op import Op
 from keenflow.core.state import local
 from keenflow.core.tensor import Array, Tensor
@@ -131,19 +131,13 @@ class _Seeds:
             return seed
 
 
-_lock = threading.Lock()
+_lock = new_lock()
 _seeds = _Seeds(None, 0)
 _traces: "weakref.WeakKeyDictionary[Any, _Trace]" = weakref.WeakKeyDictionary()
 
 
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.Lock()
-    entropy.cache_clear()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=entropy.cache_clear)
 
 
 def _as_seed(seed: Any) -> int | None:

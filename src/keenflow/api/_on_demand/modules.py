@@ -16,7 +16,7 @@ EXPORTS: dict[str, str] = {
         test.is_built_with_cuda=has_cuda test.is_built_with_gpu_support=has_cuda
         test.is_built_with_rocm=lacks_back_end test.is_built_with_xla=lacks_back_end
     """,
-    "api._moving_average": "train.ExponentialMovingAverage",
+    "stateful.moving_average": "train.ExponentialMovingAverage",
     "api._settings": """
         config.experimental.enable_op_determinism
         config.experimental.enable_tensor_float_32_execution

@@ -32,7 +32,7 @@ EXPORTS: dict[str, str] = {
         image.non_max_suppression image.non_max_suppression_overlaps
         image.non_max_suppression_with_scores
     """,
-    "api._random_generator": """
+    "stateful.random_generator": """
         random.Generator random.create_rng_state random.get_global_generator
         random.set_global_generator random.experimental.Generator
         random.experimental.create_rng_state random.experimental.get_global_generator

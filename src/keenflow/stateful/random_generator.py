@@ -1,12 +1,12 @@
 """`tf.random.Generator`: a stream of random numbers whose place is kept in a variable."""
 
 import secrets
-import threading
 from typing import Any, Self
 
 from keenflow import distribute
 from keenflow.core import dtypes, nest
 from keenflow.core.convert import to_tensor
+from keenflow.core.locks import new_lock
 from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.function.modes import init_scope
 from keenflow.ops import creation, indices, joining, movement, reduce, splitting
@@ -189,7 +189,7 @@ class Generator(AutoTrackable):
 
 
 _global: Generator | None = None
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def get_global_generator() -> Generator:
