@@ -146,6 +146,7 @@ from keenflow.ops.blocks import required_space_to_batch_paddings as required_spa
 from keenflow.ops.blocks import space_to_batch as _space_to_batch_nd
 from keenflow.ops.blocks import space_to_batch as space_to_batch
 from keenflow.ops.cast import cast as cast
+from keenflow.ops.combinations import scalar_mul as scalar_mul
 from keenflow.ops.comparison import equal as equal
 from keenflow.ops.comparison import greater as greater
 from keenflow.ops.comparison import greater_equal as greater_equal
@@ -208,7 +209,6 @@ from keenflow.ops.nd_indexing import tensor_scatter_nd_update as tensor_scatter_
 from keenflow.ops.norms import clip_by_global_norm as clip_by_global_norm
 from keenflow.ops.norms import clip_by_norm as clip_by_norm
 from keenflow.ops.norms import norm as norm
-from keenflow.ops.numeric import scalar_mul as scalar_mul
 from keenflow.ops.one_hot import one_hot as one_hot
 from keenflow.ops.optionals import OptionalSpec as OptionalSpec
 from keenflow.ops.padding import pad as pad

@@ -1,5 +1,6 @@
 # Written by `make public-api`.
 from keenflow.math import special as special
+from keenflow.ops.activations import log_sigmoid as log_sigmoid
 from keenflow.ops.activations import softplus as softplus
 from keenflow.ops.activations import softsign as softsign
 from keenflow.ops.approximate import approx_max_k as approx_max_k
@@ -21,6 +22,9 @@ from keenflow.ops.arithmetic import squared_difference as squared_difference
 from keenflow.ops.arithmetic import subtract as subtract
 from keenflow.ops.arithmetic import truediv as truediv
 from keenflow.ops.bins import bincount as bincount
+from keenflow.ops.combinations import accumulate_n as accumulate_n
+from keenflow.ops.combinations import polyval as polyval
+from keenflow.ops.combinations import scalar_mul as scalar_mul
 from keenflow.ops.comparison import equal as equal
 from keenflow.ops.comparison import greater as greater
 from keenflow.ops.comparison import greater_equal as greater_equal
@@ -46,6 +50,7 @@ from keenflow.ops.error_functions import erfc as erfc
 from keenflow.ops.error_functions import erfcinv as erfcinv
 from keenflow.ops.error_functions import erfinv as erfinv
 from keenflow.ops.error_functions import ndtri as ndtri
+from keenflow.ops.euclidean_norm import reduce_euclidean_norm as reduce_euclidean_norm
 from keenflow.ops.gamma import betainc as betainc
 from keenflow.ops.gamma import digamma as digamma
 from keenflow.ops.gamma import lbeta as lbeta
@@ -67,11 +72,6 @@ from keenflow.ops.losses import in_top_k as in_top_k
 from keenflow.ops.moments import l2_normalize as l2_normalize
 from keenflow.ops.norms import reduce_std as reduce_std
 from keenflow.ops.norms import reduce_variance as reduce_variance
-from keenflow.ops.numeric import accumulate_n as accumulate_n
-from keenflow.ops.numeric import log_sigmoid as log_sigmoid
-from keenflow.ops.numeric import polyval as polyval
-from keenflow.ops.numeric import reduce_euclidean_norm as reduce_euclidean_norm
-from keenflow.ops.numeric import scalar_mul as scalar_mul
 from keenflow.ops.piecewise import abs as abs
 from keenflow.ops.piecewise import ceil as ceil
 from keenflow.ops.piecewise import floor as floor

@@ -39,6 +39,10 @@ class Composite:
         """Whether a trace that was made for that `_static` can take this one."""
         return bool(self._static() == static)
 
+    def _printed(self, components: Sequence[str]) -> str:
+        """What `tf.print` shows, given the text of each component."""
+        return f"{type(self).__name__}({', '.join(components)})"
+
 
 class _Nests(dict[type, bool]):
     """Whether each type is a structure. Asking an abstract base class each time is slow."""

@@ -172,7 +172,8 @@ class _Frame:
 
     def whole(self, results: Sequence[Reference], targets: Iterable[str]) -> Block:
         targets = list(targets)
-        return self._block(results, targets, self._needed_by(results, targets), set(), 0)
+        given = self._needed_by(results, targets)
+        return Block(_checked(self._block(results, targets, given, set()).steps, given), results)
 
     def _needed_by(self, inputs: Iterable[Reference], after: Iterable[str] = ()) -> _Conditions:
         found: set[Assumption] = set()
@@ -212,7 +213,6 @@ class _Frame:
         targets: Sequence[str],
         given: _Conditions,
         done: set[str],
-        depth: int,
     ) -> Block:
         """What is needed and not `done`, where the conditions `given` hold."""
         wanted = [*[x.source for x in results], *targets]
@@ -232,13 +232,11 @@ class _Frame:
                 own = [x for unit in units for x in unit.sources]
                 inside = reached(own, deeper.get).values()
                 sources.append([*own, *[x for unit in inside for x in unit.sources]])
-                steps.append(
-                    self._conditional(merges, given, done, depth) if name in groups else units[0]
-                )
+                steps.append(self._conditional(merges, given, done) if name in groups else units[0])
         done.difference_update(here)
         needs = [{places[x] for x in each if x in places} for each in sources]
         ordered = in_order(steps, needs, lambda x: f"The conditionals at {x[0]!r} are entangled")
-        return Block(ordered if depth else _checked(ordered, given), results)
+        return Block(ordered, results)
 
     def _conditionals(
         self, merges: Sequence[str], deeper: Mapping[str, _Unit]
@@ -255,13 +253,11 @@ class _Frame:
                         groups.update(dict.fromkeys(other, other))
         return groups
 
-    def _conditional(
-        self, merges: Sequence[str], given: _Conditions, done: set[str], depth: int
-    ) -> Step:
+    def _conditional(self, merges: Sequence[str], given: _Conditions, done: set[str]) -> Step:
         selector = self._choices[merges[0]][0]
         rows = zip(*[self._choices[name][1] for name in merges], strict=True)
         branches = [
-            self._block(results, (), given | {Assumption(selector, index)}, done, depth + 1)
+            self._block(results, (), given | {Assumption(selector, index)}, done)
             for index, results in enumerate(rows)
         ]
         return Conditional(merges[0], selector, merges, branches)

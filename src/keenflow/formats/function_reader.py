@@ -89,7 +89,7 @@ class Reader:
     def __init__(self, resources: Resources | None = None) -> None:
         self.resources = resources
         self._tensor_count = 0
-        self._depth = 0
+        self._is_reading = False
         # How often the loops around the current node have had it read.
         self._readings = 1
 
@@ -121,7 +121,7 @@ class Reader:
     def _finish(self, reading: _Reading) -> list[Any]:
         stack = [reading]
         results: Any = None
-        depth, self._depth = self._depth, self._depth + 1
+        is_inner, self._is_reading = self._is_reading, True
         try:
             while stack:
                 try:
@@ -132,11 +132,11 @@ class Reader:
                     results = done.value
         except RecursionError:
             # It passes the inner levels, each of which would add its place to an error of ours.
-            if depth:
+            if is_inner:
                 raise
             raise too_deep() from None
         finally:
-            self._depth = depth
+            self._is_reading = is_inner
         return list(results)
 
     def _callee(

@@ -23,6 +23,9 @@ def called(node: Node) -> list[str]:
     return [] if find_handler(node.op) or find_op(node.op) else [node.op]
 
 
+_ABSENT = "needs ops or functions that are absent"
+
+
 def callees(root: Outline, find: Find) -> dict[str, Callee]:
     """Refuses, before anything is built, absent names, recursion and too many nodes."""
     found, missing = link(root.name, root.nodes, find)
@@ -33,8 +36,13 @@ def callees(root: Outline, find: Find) -> dict[str, Callee]:
 
 def absent(user: str, missing: Iterable[str]) -> errors.OpError:
     names = ", ".join(map(repr, sorted(missing)))
-    message = f"{user} needs ops or functions that are absent: {names}"
-    return errors.NotFoundError(None, None, message)
+    return errors.NotFoundError(None, None, f"{user} {_ABSENT}: {names}")
+
+
+def is_lacking(error: errors.OpError) -> bool:
+    """Whether keenflow lacks what a file needs, as opposed to the file being at fault."""
+    # By the message, which survives the wrapping that says where an error arose.
+    return isinstance(error, errors.UnimplementedError) or _ABSENT in error.message
 
 
 def link(root: str, nodes: Sequence[Node], find: Find) -> tuple[dict[str, Callee], set[str]]:

@@ -311,3 +311,9 @@ def softsign(features: Any, name: str | None = None) -> Tensor:
 def softplus(features: Any, name: str | None = None) -> Tensor:
     """`log(1 + exp(features))`, without overflow."""
     return _call_softplus(features)
+
+
+@on_values
+def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
+    """`log(sigmoid(x))`, without overflow."""
+    return -softplus(-to_tensor(x))

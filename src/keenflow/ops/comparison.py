@@ -9,7 +9,7 @@ import numpy as np
 from keenflow.core import dtypes, errors, fastpath, offload, shapes
 from keenflow.core.composite_tensors import NotDense
 from keenflow.core.convert import dtype_among, to_tensor
-from keenflow.core.dtypes import FLOATS, NUMBERS, PLAIN, REALS
+from keenflow.core.dtypes import FLOATS, NUMBERS, PLAIN, REALS, WIDE_FLOATS
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op, Operand, not_differentiable
 from keenflow.core.shapes import Shape
@@ -230,3 +230,21 @@ def _select(condition: Any, x: Any, y: Any) -> Any:
                 state.watcher.record_one(SelectV2, (condition, x, y), {}, out)
             return out
     return SelectV2(condition, x, y)
+
+
+def _approximately_equal(x: Array, y: Array, tolerance: float) -> Any:
+    shapes.merge(x.shape, y.shape)
+    return np.abs(x - y) <= tolerance
+
+
+ApproximateEqual = elementwise(
+    "ApproximateEqual",
+    "x: T, y: T",
+    output="z: bool",
+    dtypes=WIDE_FLOATS,
+    attrs={"tolerance": 1e-5},
+    kernel=_approximately_equal,
+    element=lambda m, x, y, tolerance: m.abs(x - y) <= tolerance,
+    gradient=None,
+    broadcasts=False,
+)

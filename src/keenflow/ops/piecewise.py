@@ -135,6 +135,22 @@ def round(x: Any, name: str | None = None) -> Tensor:
     return tensor if tensor._dtype.is_integer else _round(tensor)
 
 
+ClipByValue = elementwise(
+    "ClipByValue",
+    "t: T, clip_value_min: T, clip_value_max: T",
+    dtypes=REALS,
+    kernel=lambda t, low, high: np.maximum(np.minimum(t, high), low),
+    element=lambda m, t, low, high: m.maximum(m.minimum(t, high), low),
+    gradient=[
+        lambda g, t, clip_value_min, clip_value_max: where(
+            (t < clip_value_min) | (t > clip_value_max), 0, g
+        ),
+        lambda g, t, clip_value_min: where(t < clip_value_min, g, 0),
+        lambda g, t, clip_value_max: where(t > clip_value_max, g, 0),
+    ],
+)
+
+
 @on_values
 def clip_by_value(
     t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None

@@ -165,12 +165,7 @@ def _slotted(leaf: Any, tensors: list[Any]) -> Any:
         return _Slot()
     if not isinstance(leaf, nest.Composite):
         return leaf
-    if type(leaf).__name__ == "SparseTensor":
-        tensors += leaf._components()
-        fields = [f"{name}={_Slot.MARK}" for name in ("indices", "values", "shape")]
-        return _Slot(f"'SparseTensor({', '.join(fields)})'")
-    parts = [repr(_slotted(part, tensors)) for part in leaf._components()]
-    return _Slot(f"{type(leaf).__name__}({', '.join(parts)})")
+    return _Slot(leaf._printed([repr(_slotted(part, tensors)) for part in leaf._components()]))
 
 
 def _message(inputs: Sequence[Any], sep: str, summarize: int) -> Tensor:

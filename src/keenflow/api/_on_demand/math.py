@@ -16,10 +16,9 @@ EXPORTS: dict[str, str] = {
     "ops.histograms": under("tf", "histogram_fixed_width histogram_fixed_width_bins"),
     "ops.cross": "linalg.cross",
     "ops.cumulative": under("math", "cumprod cumsum cumulative_logsumexp") + "cumsum",
-    "ops.numeric": under(
-        "math", "accumulate_n log_sigmoid polyval reduce_euclidean_norm scalar_mul"
-    )
-    + "scalar_mul",
+    "ops.activations": "math.log_sigmoid",
+    "ops.combinations": under("math", "accumulate_n polyval scalar_mul") + "scalar_mul",
+    "ops.euclidean_norm": "math.reduce_euclidean_norm",
     "ops.rounding": under("math", "nextafter rint")
     + under("tf", "saturate_cast truncatediv truncatemod")
     + "dtypes.saturate_cast",

@@ -104,6 +104,9 @@ class SparseTensor(CompositeTensor):
     def _fits(self, static: Any) -> bool:
         return shapes.covers(static, self._shape)
 
+    def _printed(self, components: Sequence[str]) -> str:
+        return "'SparseTensor(indices={}, values={}, shape={})'".format(*components)
+
     @property
     def _type_spec(self) -> "SparseTensorSpec":
         return SparseTensorSpec(self._shape, self.dtype)

@@ -15,6 +15,7 @@ from keenflow.formats import files
 from keenflow.formats.function_reader import Reader, gather
 from keenflow.formats.graph_reader import listing_absent
 from keenflow.formats.limits import MOST_LIST_GAPS, MOST_RESOURCE_NESTING
+from keenflow.formats.linking import is_lacking
 from keenflow.formats.messages import Message
 from keenflow.formats.model_files import ModelFiles
 from keenflow.formats.model_names import DICT, LIST, SIGNATURES, TUPLE
@@ -84,8 +85,8 @@ class Loader:
         for place, saved in enumerate(self._saved):
             try:
                 self._fill(place, saved)
-            except (errors.NotFoundError, errors.UnimplementedError) as error:
-                if "that are absent" not in error.message and "not built" not in error.message:
+            except errors.OpError as error:
+                if not is_lacking(error):
                     raise
                 self._failures[place] = error
         self.root = self._objects[0]
