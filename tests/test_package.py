@@ -68,3 +68,9 @@ def test_bfloat16_works_when_it_first_arrives_from_numpy(value):
     imports = "import ml_dtypes, numpy as np, keenflow as tf"
     program = f"{imports}; x = tf.reduce_sum({value}); print(x.dtype.name, float(x))"
     assert run_python("-c", program).split() == ["bfloat16", "300.0"]
+
+
+def test_a_python_without_the_gil_is_refused():
+    program = "import sys; sys._is_gil_enabled = lambda: False; import keenflow"
+    process = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "ImportError: keenflow needs the GIL" in process.stderr
