@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import keenflow as tf
+from keenflow.formats import files
+from tests.threads import together
 
 # Every file of the nth save says n. A fork saves once for each line that the process reads.
 SAVER = """
@@ -81,8 +83,6 @@ def number_in(kind, folder):
 
 @each_kind
 def test_a_kill_before_each_change_to_the_files(kind, second_save, tmp_path):
-    if kind == "model" and sys.platform != "linux":
-        pytest.skip("Only Linux swaps two folders in one step")
     found = []
     for step in itertools.count():
         status = second_save(kind, tmp_path / str(step), "kill", step)
@@ -91,6 +91,61 @@ def test_a_kill_before_each_change_to_the_files(kind, second_save, tmp_path):
             break
     assert status == 0
     assert (found[0], found[-2], found) == (1, 2, sorted(found))
+
+
+def test_a_model_whose_save_was_killed_restores_and_is_saved_over(second_save, tmp_path):
+    for step in itertools.count():
+        folder = tmp_path / str(step)
+        if second_save("model", folder, "kill", step) != -signal.SIGKILL:
+            break
+        module = tf.Module()
+        module.v = tf.Variable([0], shape=[None])
+        tf.train.Checkpoint(module).restore(folder / "model").expect_partial()
+        assert module.v[0] == number_in("model", folder)
+        assert second_save("model", folder, "kill", 10**6) == 0
+        assert number_in("model", folder) == 2
+        assert not (folder / "model/.committed").exists()
+
+
+def numbered(number):
+    module = tf.Module()
+    module.v = tf.Variable(tf.fill([50_000 + number], number))
+    module.f = tf.function(lambda: number, [])
+    return module
+
+
+def test_what_others_write_to_the_folder_during_a_save_stays(tmp_path, monkeypatch):
+    folder, module, write = tmp_path / "model", numbered(2), files.write_new
+    tf.saved_model.save(numbered(1), folder)
+    (folder / "log").write_text("old")
+    before = folder.stat().st_ino
+
+    def meanwhile(*arguments):
+        (folder / "new").write_text("new")
+        (folder / "new").replace(folder / "log")
+        write(*arguments)
+
+    monkeypatch.setattr(files, "write_new", meanwhile)
+    tf.saved_model.save(module, folder)
+    assert sorted(os.listdir(folder)) == ["assets", "log", "saved_model.pb", "variables"]
+    assert ((folder / "log").read_text(), folder.stat().st_ino) == ("new", before)
+    assert number_in("model", tmp_path) == 2
+
+
+def test_of_saves_to_one_folder_at_once_one_is_left_whole(tmp_path):
+    modules = [numbered(number) for number in range(4)]
+    for _ in range(5):
+        together(*[lambda x=x: tf.saved_model.save(x, tmp_path / "model") for x in modules])
+        assert number_in("model", tmp_path) in range(4)
+
+
+@pytest.mark.parametrize(
+    "save", [tf.saved_model.save, lambda x, at: tf.train.Checkpoint(x).save(at)]
+)
+def test_a_file_in_the_place_of_a_folder(save, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(tf.errors.FailedPreconditionError, match="ot a directory"):
+        save(numbered(1), tmp_path / "file/inside")
 
 
 @each_kind

@@ -97,7 +97,7 @@ class EventFile:
         self._max_queue, self._patience = max_queue, flush_millis / 1000
         self.is_closed = False
         with files.reporting("write", folder):
-            os.makedirs(folder, exist_ok=True)
+            files.make_folders(folder)
         self.add(Event(file_version="brain.Event:2", source_metadata={"writer": "keenflow"}))
         self.flush()
         _open_queues.add(self._queue)

@@ -67,6 +67,13 @@ def read(path: str) -> bytes:
         os.close(descriptor)
 
 
+def make_folders(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except FileExistsError as failure:
+        raise NotADirectoryError(errno.ENOTDIR, f"{failure.filename} is not a directory") from None
+
+
 def name_beside(path: str) -> str:
     return f"{path}.tmp-{os.urandom(6).hex()}"
 

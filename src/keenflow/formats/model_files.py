@@ -11,6 +11,7 @@ from keenflow.core import errors
 from keenflow.core.tensor import EagerTensor, wrap
 from keenflow.formats import files, messages
 from keenflow.formats.bundle.reader import BundleReader, Region
+from keenflow.formats.committed import whole_model
 from keenflow.formats.limits import MOST_MESSAGE_BYTES
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import models
@@ -36,7 +37,7 @@ def model_file(folder: str) -> str | None:
 
 def contains_saved_model(export_dir: Any) -> bool:
     """Whether the folder has a `saved_model.pb` or a `saved_model.pbtxt`. It is not read."""
-    return model_file(os.fsdecode(export_dir)) is not None
+    return model_file(whole_model(os.fsdecode(export_dir))) is not None
 
 
 def read_message(kind: Any, path: str) -> Message:
@@ -56,7 +57,7 @@ def read_message(kind: Any, path: str) -> Message:
 
 
 def read_meta_graphs(folder: str) -> Sequence[Message]:
-    path = model_file(folder)
+    path = model_file(whole_model(folder))
     if path is None:
         raise OSError(
             f"SavedModel file does not exist at: {folder}/{{{TEXT_NAME}|{BINARY_NAME}}}"
@@ -83,7 +84,7 @@ class ModelFiles:
     """One MetaGraphDef of the SavedModel in a folder."""
 
     def __init__(self, export_dir: Any, tags: str | Iterable[str] | None) -> None:
-        self.folder = os.path.abspath(os.fsdecode(export_dir))
+        self.folder = whole_model(os.path.abspath(os.fsdecode(export_dir)))
         self.meta = meta = _chosen(read_meta_graphs(self.folder), tags)
         self.path = str(model_file(self.folder))
         op_defs = meta.meta_info_def.stripped_op_list.op

@@ -14,7 +14,7 @@ from keenflow.core import errors
 from keenflow.core.state import switch_context
 from keenflow.formats import messages
 from keenflow.formats.config import read_config
-from keenflow.formats.model_files import ModelFiles, model_file
+from keenflow.formats.model_files import ModelFiles, contains_saved_model
 from keenflow.formats.origins import Resources, trusted
 from keenflow.saving.graphs.runs import Run
 from keenflow.saving.graphs.savers import SAVER_HANDLERS
@@ -190,7 +190,7 @@ def _model_files(folder: str, tags: list[str]) -> ModelFiles:
     try:
         return ModelFiles(folder, tags)
     except OSError as failure:
-        is_absent = model_file(os.path.abspath(folder)) is None
+        is_absent = not contains_saved_model(os.path.abspath(folder))
         kind = errors.NotFoundError if is_absent else errors.DataLossError
         raise kind(None, None, str(failure)) from None
     except (ValueError, RuntimeError) as failure:  # No graph has the tags.

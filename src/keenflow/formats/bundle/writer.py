@@ -30,7 +30,7 @@ def write_bundle(prefix: str, tensors: Iterable[tuple[str, Array, DType]]) -> No
     index = f"{prefix}.index"
     entries: dict[bytes, bytes] = {}
     with files.reporting("write", prefix), ExitStack() as stack:
-        os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
+        files.make_folders(os.path.dirname(prefix) or ".")
         data = stack.enter_context(files.temporary(prefix))
         files.write_new(data, _contents(tensors, entries))
         steps = [(data, 1)]
@@ -46,7 +46,12 @@ def write_bundle(prefix: str, tensors: Iterable[tuple[str, Array, DType]]) -> No
             renames += [(shard, shard_path(prefix, 0, count)), (staged, index)]
         for source, target in renames:
             os.replace(source, target)
-        _remove(set(_matching(prefix, _SHARDS)) - {shard_path(prefix, 0, 1)})
+        remove_old_shards(prefix)
+
+
+def remove_old_shards(prefix: str) -> None:
+    """All but the one that `write_bundle` makes."""
+    _remove(set(_matching(prefix, _SHARDS)) - {shard_path(prefix, 0, 1)})
 
 
 def remove_bundle(prefix: str) -> None:

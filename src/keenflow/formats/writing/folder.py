@@ -1,80 +1,60 @@
 """Puts a SavedModel's files in place, so that the folder holds the old model or the new one."""
 
-import ctypes
 import os
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
-from keenflow.formats import files
-from keenflow.formats.bundle.writer import link_or_copy
+from keenflow.formats import committed, files
+from keenflow.formats.bundle.writer import link_or_copy, remove_old_shards
 from keenflow.formats.model_names import ASSETS, BINARY_NAME, TEXT_NAME, VARIABLES_PREFIX
 
 # What describes an earlier model, and would be wrong beside the new one.
 _STALE = (TEXT_NAME, "fingerprint.pb", os.path.join("debug", "saved_model_debug_info.pb"))
 
-_AT_WORKING_FOLDER, _EXCHANGE = -100, 2
-
 
 def write_folder(
     folder: str, model: bytes, assets: Mapping[str, str], write_variables: Callable[[str], None]
 ) -> None:
-    """`assets` has the source of each name. Other files in the folder stay.
-
-    The model is made beside the folder, and the two are swapped. Where they cannot be, it is made
-    in the folder, and its files take their names when all are written.
-    """
-    target = os.path.realpath(folder)
+    """`assets` has the source of each name. The folder and its other files are left alone."""
+    folder = folder or os.curdir
+    pending = os.path.join(folder, committed.NAME)
+    staged, is_new = files.name_beside(pending), not os.path.lexists(folder)
     with files.reporting("write", folder):
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        staged = files.name_beside(target)
         try:
-            if _stage(target, staged):
-                _write_into(staged, model, assets, write_variables)
-                if _swap(staged, target):
-                    return
+            files.make_folders(os.path.join(staged, ASSETS))
+            for name, source in assets.items():
+                files.write_new(os.path.join(staged, ASSETS, name), [files.read(source)])
+            files.write_new(os.path.join(staged, BINARY_NAME), [model])
+            write_variables(os.path.join(staged, VARIABLES_PREFIX))
+            with committed.turn_at(folder, alone=True):
+                if committed.is_pending(folder):
+                    _install(Path(pending))
+                for name in (ASSETS, os.path.dirname(VARIABLES_PREFIX)):
+                    files.make_folders(os.path.join(folder, name))
+                os.rename(staged, pending)
+                _install(Path(pending))
         finally:
             shutil.rmtree(staged, ignore_errors=True)
-        _write_into(target, model, assets, write_variables)
+            if is_new:
+                with suppress(OSError):
+                    os.rmdir(folder)
 
 
-def _stage(target: str, staged: str) -> bool:
-    """Makes `staged` a twin of the folder, of links. False if the two cannot be swapped."""
-    if not os.path.lexists(target):
-        return True
-    is_in_use = os.path.commonpath([target, os.getcwd()]) == target or os.path.ismount(target)
-    if is_in_use or not os.path.isdir(target) or not hasattr(ctypes.CDLL(None), "renameat2"):
-        return False
-    try:
-        shutil.copytree(target, staged, symlinks=True, copy_function=link_or_copy)
-    except OSError:
-        return False
-    return True
-
-
-def _swap(staged: str, target: str) -> bool:
-    if not os.path.lexists(target):
-        os.rename(staged, target)
-        return True
-    here, old, new = _AT_WORKING_FOLDER, os.fsencode(target), os.fsencode(staged)
-    return not ctypes.CDLL(None).renameat2(here, new, here, old, _EXCHANGE)
-
-
-def _write_into(
-    folder: str, model: bytes, assets: Mapping[str, str], write_variables: Callable[[str], None]
-) -> None:
-    """No file is written in place, since it may be a link to the old model's."""
-    os.makedirs(os.path.join(folder, ASSETS), exist_ok=True)
+def _install(pending: Path) -> None:
+    """The graph comes last, since servers take it as the sign that a new model is whole."""
+    folder = pending.parent
     with ExitStack() as stack:
         renames = {}
-        for name in [*[os.path.join(ASSETS, name) for name in assets], BINARY_NAME]:
-            path = os.path.join(folder, name)
-            staged = renames[path] = stack.enter_context(files.temporary(path))
-            source = None if name == BINARY_NAME else assets[os.path.basename(name)]
-            files.write_new(staged, [model if source is None else files.read(source)])
-        write_variables(os.path.join(folder, VARIABLES_PREFIX))
-        for path, staged in renames.items():
-            os.replace(staged, path)
+        for source in [*sorted(pending.glob("*/*")), pending / BINARY_NAME]:
+            target = folder / source.relative_to(pending)
+            renames[target] = stack.enter_context(files.temporary(str(target)))
+            link_or_copy(str(source), renames[target])
+        for target, link in renames.items():
+            os.replace(link, target)
+    remove_old_shards(str(folder / VARIABLES_PREFIX))
     for name in _STALE:
-        with suppress(FileNotFoundError):
-            os.remove(os.path.join(folder, name))
+        (folder / name).unlink(missing_ok=True)
+    # In one step, so that no reader finds a part of it.
+    shutil.rmtree(pending.rename(files.name_beside(str(pending))), ignore_errors=True)
