@@ -68,6 +68,35 @@ def test_a_program_ends_while_it_prefetches_and_a_forked_child_does_not_hang():
     assert (run.returncode, run.stdout) == (0, b"7 2\n"), run.stderr
 
 
+def test_a_forked_child_and_its_parent_each_read_all_of_an_open_file(tmp_path):
+    (tmp_path / "lines").write_text("".join(f"{n:099}\n" for n in range(3000)))
+    program = """if True:
+        import os, sys, keenflow as tf
+        iterator = tf.data.TextLineDataset(sys.argv[1]).as_numpy_iterator()
+        next(iterator)
+        if os.fork():
+            os.wait()
+        print(list(map(int, iterator)) == list(range(1, 3000)))
+    """
+    output = subprocess.check_output([sys.executable, "-c", program, tmp_path / "lines"])
+    assert output.split() == [b"True", b"True"]
+
+
+def test_a_batch_too_large_for_memory_is_refused_at_once():
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        next(iter(Dataset.from_tensor_slices([1, 2]).repeat().batch(10**12)))
+    assert next(iter(Dataset.range(2).batch(10**12))).shape == [2]
+
+
+def test_an_iterator_is_not_left_out_of_a_checkpoint_in_silence(tmp_path):
+    module = tf.Module()
+    module.batches = iter(Dataset.range(9))
+    for checkpoint in tf.train.Checkpoint(module), tf.train.Checkpoint(iterator=module.batches):
+        with pytest.raises(NotImplementedError, match="iterator"):
+            checkpoint.save(tmp_path / "c")
+    assert not list(tmp_path.iterdir())
+
+
 def test_threads_share_an_iterator_without_losing_elements():
     iterator, found = iter(Dataset.range(3000).shuffle(50).map(lambda x: x + 1)), []
     threads = [threading.Thread(target=lambda: found.extend(values(iterator))) for _ in range(4)]

@@ -11,14 +11,18 @@ from keenflow.core.errors import invalid
 from keenflow.core.tensor import Array
 from keenflow.data.elements import Row
 from keenflow.data.kinds import Layout
-from keenflow.data.pipeline import UNKNOWN, Pipeline, Run, Table, at_least
+from keenflow.data.pipeline import INFINITE, UNKNOWN, Pipeline, Run, Table, at_least
 from keenflow.data.stages import flattened
+from keenflow.ops.indices import check_room
 
 
 def _grouped(source: Pipeline, size: int, drops: bool, join: Callable[[Any], Row]) -> Pipeline:
     at_least(1, size, "batch_size")
 
     def start(run: Run) -> Iterator[Row]:
+        if source.count == INFINITE:
+            # The list of one batch's rows, which would grow until the process is killed.
+            check_room([size], 8)
         rows = source.start(run)
 
         def step() -> Row | None:

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from keenflow.core import dtypes, errors
@@ -12,6 +12,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.state import local, switch_context
 from keenflow.core.tensor import Array
+from keenflow.core.trackable import Trackable
 from keenflow.data import elements
 from keenflow.data.elements import Row
 from keenflow.data.handles import Handle, HandleSpec, declare, staged
@@ -172,12 +173,19 @@ class _Numbered:
         return Turns(first, lambda cursor: cursor[0], advance)
 
 
-class Iterator(Stepper):
+class Iterator(Stepper, Trackable):
     """What `iter(dataset)` gives. Eagerly and in functions, it is at one and the same place."""
 
     @property
     def _type_spec(self) -> "IteratorSpec":
         return IteratorSpec(self._element_spec)
+
+    def _serialize_to_tensors(self) -> NoReturn:
+        """If it were left out in silence, a program that resumes would see its data again."""
+        raise NotImplementedError(
+            "keenflow cannot save or restore the place of a dataset's iterator. Keep it out of "
+            "the saved object, and save a count of steps for `dataset.skip`."
+        )
 
 
 Iterator.value_type = Iterator

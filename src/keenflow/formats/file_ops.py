@@ -25,16 +25,16 @@ def _scalars(*operands: Operand | Array) -> tuple[()]:
 
 def _read(filename: Array) -> bytes:
     _scalars(filename)
-    with streams.reading(streams.local_path(filename.item()), "") as file:
-        contents: bytes = file.read()
-    return contents
+    path = streams.local_path(filename.item())
+    with files.reporting("read", path), open(path, "rb") as file:
+        return file.read()
 
 
 def _write(filename: Array, contents: Array) -> None:
     _scalars(filename, contents)
     path = streams.local_path(filename.item())
     with files.reporting("write", path):
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        files.make_folders(os.path.dirname(path) or ".")
         with open(path, "wb") as file:
             file.write(contents.item())
 

@@ -38,6 +38,19 @@ def matching(pattern: Any) -> list[str]:
     return sorted(glob.glob(spelled, include_hidden=True))
 
 
+class _OwnOffset(io.FileIO):
+    """The system's offset in a file is shared with a forked child, whose reads would move it."""
+
+    _offset = 0
+
+    def readinto(self, buffer: Any) -> int:
+        if not self.seekable():
+            return super().readinto(buffer)
+        count = os.preadv(self.fileno(), [buffer], self._offset)
+        self._offset += count
+        return count
+
+
 class _Inflating(io.RawIOBase):
     """Reads compressed streams that follow one another. It raises zlib.error for one cut off."""
 
@@ -66,9 +79,9 @@ class _Inflating(io.RawIOBase):
 
 @contextmanager
 def reading(path: str, compression: str) -> Iterator[Any]:
-    """The file's bytes after decompression. Errors in the block name the file."""
+    """The file's bytes after decompression, in pieces. Errors in the block name the file."""
     bits = window_bits(compression)
-    with files.reporting("read", path), open(path, "rb") as file:
+    with files.reporting("read", path), io.BufferedReader(_OwnOffset(path), _PIECE) as file:
         try:
             yield file if bits is None else io.BufferedReader(_Inflating(file, bits), _PIECE)
         except zlib.error as failure:
