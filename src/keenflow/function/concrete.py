@@ -66,7 +66,7 @@ class ConcreteFunction:
             self._results = results.describe(returned, lambda x: _add_output(tracer, x))
 
         self._signature = signature
-        self._parameters = [x if isinstance(x, Tensor) else x.handle for x in stand_ins]
+        self._parameters: list[Any] = [x if isinstance(x, Tensor) else x.handle for x in stand_ins]
         self._call_type = call_type
         self._function = GraphFunction(tracer.graph, tracer.captures, compiler)
         read = dict(tracer.variables_read)
@@ -85,8 +85,14 @@ class ConcreteFunction:
                 result = guard(args, kwargs)
                 if result is not MISS:
                     return result
-        arguments = self._signature.bind(args, kwargs, omit=True)
-        result = self._call(self._signature.conform(arguments, self._call_type))
+        try:
+            arguments = self._signature.bind_for_trace(args, kwargs, self._call_type.layout)
+            leaves = self._signature.conform(arguments, self._call_type)
+        except TypeError:
+            if (flat := self._flat_leaves(args, kwargs)) is None:
+                raise
+            return self._call(flat)
+        result = self._call(leaves)
         if made := self._make_guard(args, kwargs):
             self._guards = (made, *self._guards)[:GUARDS_KEPT]
         return result
@@ -172,6 +178,20 @@ class ConcreteFunction:
     def _show(self) -> str:
         inputs = self._function.graph.inputs[: len(self._call_type.shapes)]
         return f"{self.name}({', '.join(map(repr, inputs))})"
+
+    def _flat_leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any] | None:
+        """The tensors of a call that gives each of `inputs`, by position or by its own name."""
+        given = [*args, *kwargs.values()]
+        if len(given) != len(self._call_type.shapes) or not given:
+            return None
+        if self._leaves_read or not all(isinstance(x, Tensor) for x in given):
+            return None
+        named = [kwargs.get(x.name.removesuffix(":0")) for x in self._parameters[len(args) :]]
+        leaves = [*args, *named]
+        for leaf, wanted in zip(leaves, self._parameters, strict=True):
+            if leaf is None or not TensorSpec.from_tensor(wanted).is_compatible_with(leaf):
+                return None
+        return leaves
 
     def _pack(self, outputs: Sequence[Any]) -> Any:
         return results.pack(self._results, outputs)

@@ -82,6 +82,20 @@ class Signature:
         keywords = tuple(sorted(named))
         return Arguments((*bound.args, *[named[key] for key in keywords]), keywords)
 
+    def bind_for_trace(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], layout: Container
+    ) -> Arguments:
+        """A Python value that is left out is the trace's, and not the default."""
+        arguments = self.bind(args, kwargs, omit=True)
+        if len(arguments.values) == len(args) + len(kwargs):
+            return arguments
+        values = list(arguments.values)
+        traced = zip(range(len(values)), self.names(layout), layout.children, strict=False)
+        for place, name, child in traced:
+            if place >= len(args) and name not in kwargs and _is_built_in(child):
+                values[place] = OMITTED
+        return arguments._replace(values=tuple(values))
+
     def bind_specs(self, input_signature: Sequence[Any]) -> Arguments:
         """The arguments that an `input_signature` stands for."""
         try:
@@ -132,9 +146,13 @@ def describe_call(arguments: Arguments) -> tuple[CallType, list[Any]]:
     return CallType(layout, tuple(describer.shapes)), describer.leaves
 
 
+def _is_built_in(layout: Layout) -> bool:
+    return all(isinstance(part, Literal | Referent) for part in walk(layout))
+
+
 def _conform(layout: Layout, value: Any, wanted: Sequence[Shape], leaves: list[Any]) -> None:
     if value is OMITTED:
-        if not all(isinstance(part, Literal | Referent) for part in walk(layout)):
+        if not _is_built_in(layout):
             raise TypeError("it is missing")
     elif isinstance(layout, TensorSlot):
         leaf = value if isinstance(value, TensorSpec) else to_tensor(value, layout.dtype)

@@ -41,3 +41,21 @@ def specs_of_values(tf):
 
 def an_object_has_no_spec(tf):
     return tf.type_spec_from_value(object())
+
+
+def a_python_argument_that_is_left_out_is_the_traced_one(tf):
+    f = tf.function(lambda x, training=False, *, scales=(1, 1): x * sum(scales) if training else x)
+    trace = f.get_concrete_function(tf.TensorSpec([]), training=True, scales=(2, 3))
+    return [trace(tf.constant(1.0)) for _ in range(4)], f(tf.constant(1.0))
+
+
+def called_with_its_flat_inputs(tf):
+    specs = {"b": tf.TensorSpec([], name="second"), "a": tf.TensorSpec([], name="first")}
+    trace = tf.function(lambda pair: pair["a"] - pair["b"]).get_concrete_function(specs)
+    five, one = tf.constant(5.0), tf.constant(1.0)
+    return trace(five, one), trace(five, second=one), trace(second=five, first=one)
+
+
+def a_flat_input_under_another_name(tf):
+    specs = [tf.TensorSpec([], name="first"), tf.TensorSpec([], name="second")]
+    return tf.function(tf.add_n).get_concrete_function(specs)(tf.ones([]), first=tf.ones([]))

@@ -84,6 +84,11 @@ class SavedSignature(Signature):
             raise self.mismatch(f"it takes the arguments {self._names}, and not {extra}")
         return Arguments(tuple(values), self.saved.keywords)
 
+    def bind_for_trace(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], layout: Any
+    ) -> Arguments:
+        return self.bind(args, kwargs, omit=True)
+
     def conform(self, arguments: Arguments, wanted: CallType) -> list[Any]:
         values = tuple(map(_like, self.saved.values, arguments.values))
         try:
