@@ -323,6 +323,64 @@ def test_an_interrupt_at_any_point_leaves_no_variable_locked_or_half_updated():
                 break
 
 
+def test_a_signal_handler_at_any_point_may_read_the_variables_being_updated():
+    variables = [tf.Variable(0), tf.Variable(0)]
+    step = tf.function(lambda: [v.assign_add(1) for v in variables], jit_compile=True)
+    step(), step()
+    seen = []
+
+    def handler(frame, event, argument):
+        snapshots = [v.read_value() for v in variables]
+        seen.append((snapshots, list(map(int, snapshots))))
+
+    sys.setprofile(handler)
+    try:
+        step()
+    finally:
+        sys.setprofile(None)
+    assert {tuple(values) for _, values in seen} == {(2, 2), (3, 3)}
+    assert all(list(map(int, snapshots)) == values for snapshots, values in seen)
+
+
+def chain(x):
+    for _ in range(40):
+        x = x @ x
+    return x / 4
+
+
+@pytest.mark.parametrize(
+    ("body", "sizes"),
+    [
+        (chain, [200]),
+        (chain, [200, 201, 202, 203]),
+        (lambda x: tf.while_loop(lambda x: x[0, 0] > 0.5, lambda x: [chain(x)], [x])[0], [200]),
+        (lambda x: tf.cond(x[0, 0] > 0, lambda: chain(x), lambda: x), [200]),
+    ],
+    ids=["unrolled", "varying sizes", "one long turn", "in a branch"],
+)
+def test_a_long_call_can_be_stopped_between_its_kernels(body, sizes, monkeypatch):
+    monkeypatch.setattr("keenflow.jit.cpu.pauses._CYCLES_BETWEEN_PAUSES", 10**6)
+    monkeypatch.setattr("keenflow.jit.cpu.launch._CYCLES_BETWEEN_POLLS", 10**6)
+    total, polls = tf.Variable(0.0), []
+    spec = tf.TensorSpec([None, None])
+    step = tf.function(lambda x: total.assign_add(body(x)[0, 0]), [spec], jit_compile=True)
+    # The last is too short to leave the GIL, and so must not pause.
+    for size in [*sizes, 3]:
+        step(tf.eye(size))
+
+    def second_poll_raises():
+        polls.append(None)
+        if len(polls) == 2:
+            raise KeyboardInterrupt
+        return real()
+
+    real = runtime.running
+    monkeypatch.setattr(runtime, "running", second_poll_raises)
+    with pytest.raises(KeyboardInterrupt):
+        step(tf.eye(sizes[-1]))
+    assert total == (len(sizes) + 1) / 4
+
+
 @pytest.mark.parametrize("warm", [(), (3, 4, 5)], ids=["fixed", "varying"])
 def test_a_result_too_large_for_memory_is_an_error_that_changes_nothing(warm):
     calls = tf.Variable(0)

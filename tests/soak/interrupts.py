@@ -33,6 +33,13 @@ def loop_of_large_products():
     return _endless(lambda x: tf.tanh(x @ x), tf.ones([1024, 1024]))
 
 
+def loop_with_long_turns():
+    def turn(x):
+        return functools.reduce(lambda x, _: tf.tanh(x @ x), range(200), x)
+
+    return _endless(turn, tf.ones([1024, 1024]))
+
+
 def loop_in_a_loop_that_writes():
     turns = tf.Variable(0.0)
     inner = lambda x: tf.while_loop(lambda y: y > -2, lambda y: [tf.sin(y)], [x])[0]  # noqa: E731
@@ -65,7 +72,7 @@ def collective_in_a_replica():
     return run
 
 
-CASES = [scalar_loop, loop_of_large_products, loop_in_a_loop_that_writes]
+CASES = [scalar_loop, loop_of_large_products, loop_with_long_turns, loop_in_a_loop_that_writes]
 CASES += [eager_collective, collective_in_a_function, collective_in_a_replica]
 
 

@@ -34,7 +34,7 @@ class Storage:
 
     `shared` is set once anyone else may hold that array; it is then never written again.
     `version` counts the writes. `lock` guards all three. Whoever needs several locks takes them
-    in the order of `rank`.
+    in the order of `rank`. It is reentrant, since a signal's handler may run while it is held.
     """
 
     __slots__ = (
@@ -55,7 +55,7 @@ class Storage:
         self.value: Array | None = None
         self.shared = self.aligned = False
         self.version = 0
-        self.lock = threading.Lock()
+        self.lock: Any = threading.RLock()
         self.rank = next(_ranks)
         _live.add(weakref.ref(self, _live.discard))
 
@@ -80,6 +80,9 @@ class Storage:
         return (self.current() if held is None else held).shape
 
     def read(self) -> Array:
+        if self.lock._is_owned():
+            # The write that was interrupted goes on afterwards, in place.
+            return self.current().copy()
         with self.lock:
             self.shared = True
             value = self.value
@@ -133,8 +136,12 @@ def _after_fork() -> None:
     """A lock that is held belongs to a thread that is gone, and its write may be half done."""
     for reference in _live.copy():
         storage = reference()
-        if storage is not None and storage.lock.locked():
-            storage.lock._at_fork_reinit()  # type: ignore[attr-defined]
+        if storage is None:
+            continue
+        if storage.lock.acquire(blocking=False):
+            storage.lock.release()
+        else:
+            storage.lock._at_fork_reinit()
             if not storage.shared:
                 storage.close()
 

@@ -3,7 +3,7 @@
 The builtin takes the symbols' values as an int64 array if there are symbols, then the plan's
 arguments. It returns a tuple of arrays, or None, with no variable changed, if an argument does
 not fit, memory runs out or a check fails. With no variable changed either, it returns False if a
-list needs more room and True if a hurried loop is given up, and raises if a loop is interrupted.
+list needs more room and True if a hurried loop is given up, and raises if it is interrupted.
 """
 
 import ctypes
@@ -142,12 +142,14 @@ class _Entry:
         long = self.plan.has_loops or f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)
         null = f.constant("ptr", "null")
         (thread,) = f.branch(long, lambda: [f.call("ptr", "PyEval_SaveThread")], lambda: [null])
-        if self.plan.has_loops:
+        launchers = launch.Launchers(
+            f.module, self.codes, self.places, self.symbol_count, threads, self.plan
+        )
+        if self.plan.has_loops or launchers.pauses:
             for word, value in ((launch.THREAD, thread), (launch.SPENT, 0), (launch.POLLS, 0)):
                 f.store_word(value, self.state, word)
         passed, end = f.stack(1), f.label()
         f.do(f"store i1 false, {passed}")
-        launchers = launch.Launchers(f.module, self.codes, self.places, self.symbol_count, threads)
         launchers.run(self.plan.kernels, (self.state, arena, self.symbols, threads), end)
         f.do(f"store i1 true, {passed}")
         f.do(f"br label %{end}")

@@ -11,7 +11,8 @@ from keenflow.core.shapes import Size
 from keenflow.jit.cpu.emit import Function, Index, Module, Value
 from keenflow.jit.cpu.frame import GRAIN, Code, is_shared
 from keenflow.jit.cpu.indexed import load_index
-from keenflow.jit.loops import Buffer, Control, Kernel
+from keenflow.jit.cpu.pauses import pauses
+from keenflow.jit.loops import Buffer, Control, Kernel, Plan
 
 # What the call returns if it ends early; Python's state of the thread; the cycles that loops have
 # taken since they last let Python run; and how often hurried loops have let it.
@@ -37,8 +38,10 @@ class Launchers:
         places: Mapping[Buffer, int],
         symbol_count: int,
         threads: Index,
+        plan: Plan,
     ) -> None:
         self.module = module
+        self.pauses = pauses(plan, codes)
         self.codes = codes
         self.places = places
         self.symbol_count = symbol_count
@@ -94,6 +97,8 @@ class _Launcher:
             elif kernel.control:
                 (self._loop if kernel.control.repeats else self._choose)(kernel.control)
             else:
+                if kernel in self.shared.pauses:
+                    self._pause(self.shared.pauses[kernel])
                 self._launch(kernel, codes[kernel], table)
         f.do("ret i1 true")
         f.start(self.failed)
@@ -162,6 +167,12 @@ class _Launcher:
             self._answer_unless(in_time, python_object(f, "kf_true"))
         f.do(f"br label %{top}")
         f.start(end)
+
+    def _pause(self, cycles: Size) -> None:
+        """With sizes far below those that were foreseen, the call may not have left the GIL."""
+        f = self.f
+        is_long = f.compare("sle", _CYCLES_BETWEEN_POLLS, f.size(cycles))
+        f.branch(is_long, lambda: self._answer_unless(self._poll(), f.constant("ptr", "null")))
 
     def _count(self, word: int, more: Index) -> Index:
         total = self.f.load_word("i64", self.state, word) + more

@@ -59,7 +59,7 @@ def python_function(name: str, returns: Any, *parameters: Any) -> Any:
 
 
 def _poll() -> None:
-    """Long loops call this. Being Python code, it also lets the handlers of signals run."""
+    """Long runs call this. Being Python code, it also lets the handlers of signals run."""
     if (cancellation := running().cancellation) is not None:
         cancellation.check()
 
