@@ -43,3 +43,9 @@ def test_an_editor_completes_every_name(path):
 def test_an_editor_shows_the_parameters_of_a_name_that_loads_on_first_use(code):
     (signature,) = script(code).get_signatures()
     assert [x.name for x in signature.params][:3] == ["x", "axes", "shift"]
+
+
+@pytest.mark.parametrize("value", ["tf.constant(1.0)", "tf.matmul(a, b)", "tf.Variable(1.0)"])
+def test_an_editor_completes_the_methods_of_a_result(value):
+    offered = {each.name for each in script(f"import keenflow as tf\n{value}.").complete()}
+    assert {"numpy", "shape", "dtype"} <= offered

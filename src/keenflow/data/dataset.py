@@ -391,7 +391,7 @@ class Dataset(Handle):
     def __len__(self) -> int:
         if local.state.context is not None:
             raise TypeError("A traced dataset has no len(). Use its cardinality().")
-        count: int = int(self.cardinality())  # type: ignore[call-overload]
+        count: int = int(self.cardinality())
         if count < 0:
             cause = "infinite" if count == pipeline.INFINITE else "unknown"
             raise TypeError(f"The length of the dataset is {cause}.")

@@ -79,10 +79,10 @@ class Mirrored(Parts, TensorLike):
         return self._as_tensor().device
 
     def numpy(self) -> Any:
-        return self._as_tensor().numpy()  # type: ignore[attr-defined]
+        return self._as_tensor().numpy()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return self._as_tensor().__array__(dtype, copy)  # type: ignore[attr-defined]
+        return self._as_tensor().__array__(dtype, copy)
 
     def __bool__(self) -> bool:
         return bool(self._as_tensor())

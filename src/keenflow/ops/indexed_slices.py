@@ -72,7 +72,7 @@ class IndexedSlices(TensorLike, nest.Composite):
         count = (known(sizes) or sizes)[0]
         dense: Tensor = REGISTRY["UnsortedSegmentSum"](self._values, self._indices, count)
         if not shapes.is_known(dense._shape) and shapes.compatible(dense._shape, self._shape):
-            dense.set_shape(self._shape)  # type: ignore[attr-defined]
+            dense.set_shape(self._shape)
         return dense
 
     def _identity(self) -> Tensor:

@@ -86,7 +86,7 @@ class TensorArray(nest.Composite):
     def read(self, index: Any, name: str | None = None) -> Tensor:
         place = _index(index)
         if local.state.context is None:
-            self._check_read(int(place))  # type: ignore[call-overload]
+            self._check_read(int(place))
         item: Tensor = lists.TensorListGetItem(
             self._flow, place, self._shape_tensor(), element_dtype=self._dtype
         )
@@ -96,7 +96,7 @@ class TensorArray(nest.Composite):
         place, item = _index(index), self._converted(value)
         shape = self._learned(item._shape)
         if local.state.context is None:
-            self._prepare_write([int(place)])  # type: ignore[call-overload]
+            self._prepare_write([int(place)])
         flow = lists.TensorListSetItem(
             self._flow, place, item, resize_if_index_out_of_bounds=self._dynamic_size
         )
@@ -138,7 +138,7 @@ class TensorArray(nest.Composite):
         places, tensor = _index(indices), self._converted(value)
         shape = self._learned(tensor._shape and tensor._shape[1:])
         if local.state.context is None:
-            self._prepare_write(places.numpy().ravel().tolist())  # type: ignore[attr-defined]
+            self._prepare_write(places.numpy().ravel().tolist())
         return self._changed(
             list_rows.TensorListScatterIntoExistingList(self._flow, tensor, places), shape
         )

@@ -56,7 +56,7 @@ def while_loop(
 
     if local.state.context is None:
         state, turns = loop_vars, 0
-        while (limit is None or turns < int(limit)) and truth(cond(*state)):  # type: ignore[call-overload]
+        while (limit is None or turns < int(limit)) and truth(cond(*state)):
             state, turns = step(state), turns + 1
         state = _map_leaves(creation.convert_to_tensor, nest.rebuild(loop_vars, list(state)))
     else:

@@ -194,7 +194,7 @@ class Constructors:
         sizes = batching.as_dtype(measures.shape(x), dtypes.as_dtype(row_splits_dtype))
         count, width = sizes[0], sizes[1]
         flat = batching.reshaped(x, [count * width], sizes[2:])
-        flat.set_shape([None, *x.shape[2:]] if x._shape else None)  # type: ignore[attr-defined]
+        flat.set_shape([None, *x.shape[2:]] if x._shape else None)
         if ragged_rank > 1:
             flat = cls.from_tensor(flat, lengths, padding, ragged_rank - 1, None, row_splits_dtype)
         elif lengths is not None or padding is not None:

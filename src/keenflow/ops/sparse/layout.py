@@ -32,7 +32,7 @@ def to_dense(
         x.indices, x.dense_shape, x.values, default, validate_indices=bool(validate_indices)
     )
     if not shapes.is_known(dense._shape):
-        dense.set_shape(x._shape)  # type: ignore[attr-defined]
+        dense.set_shape(x._shape)
     return dense
 
 
