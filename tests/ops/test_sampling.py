@@ -36,6 +36,22 @@ def test_draws_follow_their_law(draw, law):
     assert np.abs(counts.cumsum() / COUNT - law.cdf(values)).max() < 0.025
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("all", {}),
+        ("uniform", {"range_max": 3}),
+        ("log_uniform", {"range_max": 3}),
+        ("fixed_unigram", {"range_max": 3, "unigrams": [1, 2, 3]}),
+    ],
+)
+def test_a_candidate_sampler_needs_no_seed(name, options):
+    sampler = getattr(tf.random, f"{name}_candidate_sampler")
+    sampled, true_counts, sampled_counts = sampler([[0], [2]], 1, 3, True, **options)
+    assert sorted(sampled.numpy()) == [0, 1, 2]
+    assert (true_counts.shape, sampled_counts.shape) == ([2, 1], [3])
+
+
 def test_parameters_outside_a_law_give_an_answer_and_no_endless_loop():
     nan, inf = np.nan, np.inf
     np.testing.assert_array_equal(tf.random.gamma([], [nan, -1.0]), [nan, nan])

@@ -206,7 +206,7 @@ def run_seeded(op: Op, seed: Any, *inputs: Tensor, **attrs: Any) -> Tensor:
     if seed is not None:
         return op(*inputs, **attrs, **_pair(seeds.seed, seed))
     if seeds.seed is None:
-        if len(inputs) == 1:
+        if len(inputs) == 1 and op.single_output:
             return _unseeded(op, **attrs)(inputs[0])
         return op(*inputs, **attrs)
     # Each such call has new seeds, so its stream is not kept: memory would grow without end.
