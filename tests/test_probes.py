@@ -11,6 +11,8 @@ from tests.distribute.cpus import logical_cpus
 
 # Those that use Keras run in other processes.
 TOPICS = [x for x in probing.module_names("probes") if not x.startswith("tests.keras.")]
+# Before any runs, since a key covers the module's data, to which a probe may add.
+PROBES = {topic: probing.probes(topic) for topic in TOPICS}
 
 
 @functools.cache
@@ -20,7 +22,7 @@ def recorded(topic):
 
 @pytest.mark.parametrize("topic", TOPICS)
 def test_answers_are_current(topic):
-    assert recorded(topic).keys() == probing.probes(topic).keys(), "run `make record`"
+    assert recorded(topic).keys() == PROBES[topic].keys(), "run `make record`"
 
 
 @pytest.mark.parametrize(
@@ -28,7 +30,7 @@ def test_answers_are_current(topic):
     [
         pytest.param(topic, key, probe, id=f"{topic.rpartition('.')[2]}-{key.split()[0]}")
         for topic in TOPICS
-        for key, probe in probing.probes(topic).items()
+        for key, probe in PROBES[topic].items()
     ],
 )
 def test_probe(topic, key, probe):
