@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 import keenflow as tf
-from keenflow.core import dlpack, lending
+from keenflow.core import dlpack, executors, lending
 from keenflow.runtime import CancellationManager, Context, Executor, monitoring
 from tests.core import fakes
 from tests.core.fakes import M_SQUARED, PATIENCE, M, own_op, values
@@ -126,21 +126,21 @@ def test_a_context_waits_for_all_executors_and_reports_an_error_once():
     context = Context()
     with context:
         v = tf.Variable(0.0)
-    executors = [Executor(asynchronous=True) for _ in range(2)]
+    first, second = Executor(asynchronous=True), Executor(asynchronous=True)
 
     def queue(executor, work):
         with context, context.executor_scope(executor):
             work()
 
     together(
-        lambda: queue(executors[0], fail),
-        lambda: queue(executors[1], lambda: [v.assign_add(1.0) for _ in range(200)]),
+        lambda: queue(first, fail),
+        lambda: queue(second, lambda: [v.assign_add(1.0) for _ in range(200)]),
     )
     with rejected():
         context.async_wait()
     assert values(v) == 200
     context.async_wait()
-    executors[0].wait()
+    first.wait()
 
 
 @pytest.mark.parametrize("then", ["drains", "fails"])
@@ -298,15 +298,28 @@ def test_a_built_op_heeds_its_manager():
 
 @contextmanager
 def interrupted():
-    """Presses Ctrl-C once the block has had time to begin its wait."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    """Presses Ctrl-C over and over. The press that counts finds the block asleep in an executor."""
+    own, done, places = threading.get_ident(), threading.Event(), [None]
+
+    def press():
+        while not done.wait(0.01):
+            signal.pthread_kill(own, signal.SIGINT)
+
+    def hear(number, frame):
+        if frame.f_code is threading.Condition.wait.__code__ and not done.is_set():
+            places.append((frame, frame.f_lasti))
+            if places[-1] == places[-2] and frame.f_back.f_back.f_globals is vars(executors):
+                done.set()
+                raise KeyboardInterrupt
+
+    previous, presser = signal.signal(signal.SIGINT, hear), threading.Thread(target=press)
+    presser.start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            timer.start()
             yield
     finally:
-        timer.cancel()
+        done.set()
+        presser.join()
         signal.signal(signal.SIGINT, previous)
 
 
