@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[2]
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 NO_NETWORK = ["unshare", "--map-root-user", "--net"]
 SHARED_MEMORY_ONLY = {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "self,sm"}
+# Unbuffered, a traceback is written word by word, and another rank's may come between the words.
+WHOLE_LINES = {"PYTHONUNBUFFERED": ""}
 PROGRAMS = """
     reductions kept_results gathers gradients variables sparse_rows loops buckets mismatches forked
 """
@@ -40,7 +42,7 @@ def launch(count, *arguments):
     with subprocess.Popen(
         [*launcher(), "-n", str(count), sys.executable, *arguments],
         cwd=ROOT,
-        env=os.environ | SHARED_MEMORY_ONLY,
+        env=os.environ | SHARED_MEMORY_ONLY | WHOLE_LINES,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
