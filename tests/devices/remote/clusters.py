@@ -56,6 +56,11 @@ def eventually(condition):
         time.sleep(0.02)
 
 
+def sessions(client):
+    """How many each worker serves. One ends some time after its context is closed."""
+    return client.run(lambda: sum(x.name == "keenflow-session" for x in threading.enumerate()))
+
+
 def process_of(client, address):
     return client.run(os.getpid, workers=[address])[address]
 

@@ -22,6 +22,7 @@ from tests.devices.remote.clusters import (
     killing,
     on,
     process_of,
+    sessions,
     variable_on,
 )
 
@@ -203,10 +204,7 @@ def test_by_default_a_silent_worker_is_given_up_within_thirty_seconds(cluster):
 
 
 def test_dropping_a_context_with_requests_in_flight_ends_its_work(client):
-    def sessions():
-        return {x.ident for x in threading.enumerate() if x.name == "keenflow-session"}
-
-    eventually(lambda: not any(client.run(sessions).values()))
+    eventually(lambda: not any(sessions(client).values()))
     context = runtime.Context()
     with context:
         cluster = connect(client)
@@ -216,10 +214,10 @@ def test_dropping_a_context_with_requests_in_flight_ends_its_work(client):
         with tf.device(W1):
             waiting = never + 1
     eventually(lambda: cluster.round_trips >= 2)
-    assert all(client.run(sessions).values())
+    assert all(sessions(client).values())
     gone = weakref.ref(context)
     del context
     gc.collect()
     assert gone() is None
     check_unavailable("disconnected", never.numpy, waiting.numpy)
-    eventually(lambda: not any(client.run(sessions).values()))
+    eventually(lambda: not any(sessions(client).values()))

@@ -8,7 +8,7 @@ import pytest
 
 import keenflow as tf
 from keenflow import runtime
-from tests.devices.remote.clusters import TASKS, W0, W1, W2, on, variable_on
+from tests.devices.remote.clusters import TASKS, W0, W1, W2, eventually, on, sessions, variable_on
 
 COMPOSITE = "/job:localhost/replica:0/task:0/device:COMPOSITE:0"
 HOST = "/job:localhost"
@@ -32,6 +32,8 @@ def test_a_function_is_compiled_on_its_worker(client, cluster):
     def compiled_there():
         return client.run(count_compiled, workers=[cluster.addresses[1]])[cluster.addresses[1]]
 
+    # An earlier test's session would take its compiled functions away in the middle of the count.
+    eventually(lambda: sessions(client)[cluster.addresses[1]] == 1)
     function = tf.function(lambda x: x * x + 1)
     counts = []
     for _ in range(4):
