@@ -61,12 +61,12 @@ def collective_in_a_function():
 
 
 def collective_in_a_replica():
-    context = tf.runtime.Context(cpu_count=2)
+    with tf.runtime.Context(cpu_count=2) as context:
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    replica = tf.distribute.get_replica_context
 
     def run():
         with context:
-            strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-            replica = tf.distribute.get_replica_context
             strategy.run(lambda: replica().replica_id_in_sync_group or _reduce(tf.ones([3])))
 
     return run
