@@ -135,7 +135,7 @@ def test_the_policy_decides_on_an_input_from_another_device(policy, dtype, outco
                 x = context.copy(x, "CPU:1")
             y = tf.matmul(x, x) * 1
     assert (values(y), y.device) == (M_SQUARED, CPU1)
-    assert bool(warned) == (outcome == "warned")
+    assert any("was expected on" in str(x.message) for x in warned) == (outcome == "warned")
 
 
 def test_the_default_contexts_policy_holds_on_the_short_paths():

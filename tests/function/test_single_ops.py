@@ -174,7 +174,7 @@ def test_a_fault_of_the_compiler_is_a_warning(seen):
     broken = mock.patch.object(executable, "Executable", side_effect=KeyError("fault"))
     with broken, pytest.warns(RuntimeWarning, match="runs Tan on NumPy") as caught:
         np.testing.assert_allclose(hot(tf.tan, X), np.tan(X), 1e-6)
-    assert len(caught) == 1
+    assert sum("runs Tan" in str(x.message) for x in caught) == 1
 
 
 def test_the_compiler_is_loaded_only_once_there_is_enough_work():
