@@ -212,6 +212,16 @@ def custom_gradient(tf, folder):
 
 
 @case
+def custom_gradients_that_read_one_tensor(tf, folder):
+    def body(m, x):
+        shared = tf.sin(x)
+        rounded = tf.custom_gradient(lambda a: (tf.round(a), lambda dy: dy * (a + shared)))
+        return rounded(rounded(x * m.w) * x)
+
+    return _traced(tf, body, [2], w=tf.Variable(2.0)), _differentiating([0.4, 1.3], twice=False)
+
+
+@case
 def custom_gradient_of_a_variable(tf, folder):
     def body(m, x):
         @tf.custom_gradient

@@ -1,6 +1,7 @@
 """Puts traces into a SavedModel, with what they capture bound to its objects."""
 
 import copy
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -114,8 +115,13 @@ class Functions:
         graph.inputs = [*passed, *literals]
         captured = dict(zip(trace.graph.inputs[count:], trace.captures, strict=True))
 
+        @functools.cache
+        def forward_tensors(writer: LibraryFunction) -> Mapping[Value, Tensor]:
+            own = {x: TracedTensor(writer.graph, x, "forward:0") for x in writer.tensor_names}
+            return {**own, **captured}
+
         def save_gradient(writer: LibraryFunction, override: Any) -> str | None:
-            return self._add_gradient(writer, override, captured, held)
+            return self._add_gradient(writer, override, forward_tensors(writer), held)
 
         saver = save_gradient if self._saves_gradients and outer is None else None
         name = self._model.library.add(graph, list(literals.values()), held, saver)
@@ -163,14 +169,13 @@ class Functions:
         self,
         writer: LibraryFunction,
         override: Any,
-        captured: Mapping[Value, Tensor],
+        forward: Mapping[Value, Tensor],
         held: Mapping[Value, DType],
     ) -> str | None:
         """It takes and gives a gradient for each output and then each input, as its gate does."""
         scope = Tracer(writer.graph.name)
         scope.graph = writer.graph
         tracer = Tracer(f"{override.source.name}_gradient", scope)
-        forward = {x: TracedTensor(writer.graph, x, "forward:0") for x in writer.tensor_names}
         upstream = [
             tracer.parameter(Value(held[x], x.held) if x in held else Value(x.dtype, x.shape), "dy")
             for x in [*override.outputs, *override.inputs]
@@ -178,7 +183,7 @@ class Functions:
         count = len(override.outputs)
         try:
             with switch_context(tracer):
-                found = override._backward({**forward, **captured}, upstream[:count], ())
+                found = override._backward(forward, upstream[:count], ())
                 gradients = [None] * count + list(found)
                 tracer.graph.outputs = [tracer.value_of(x) for x in gradients if x is not None]
         except Exception as failure:
