@@ -6,6 +6,7 @@ through, and then cannot differentiate nested control flow.
 """
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -199,8 +200,10 @@ class LibraryFunction(FunctionWriter):
         return writer
 
     def _operands(self, node: Node) -> list[Value]:
+        needed = _needed_as_they_are(node)
+
         def passed(value: Value) -> Value:
-            if value in self.held and _only_reads(node, value):
+            if value in self.held and value not in needed:
                 return self._read(value)
             return self._values.get(value, value)
 
@@ -234,19 +237,20 @@ def _subgraphs(node: Node) -> Sequence[Subgraph]:
     return node.attrs.get("branches", ()) if node.op.name == "Case" else ()
 
 
-def _only_reads(node: Node, handle: Value) -> bool:
-    if node.op is ReadVariableOp or handle not in node.inputs:
-        return True
-    if not _subgraphs(node) or node.inputs.count(handle) > 1:
-        return False
-    # A subgraph's parameters are the node's last inputs.
-    place = node.inputs.index(handle) - len(node.inputs)
+def _needed_as_they_are(node: Node) -> set[Value]:
+    """The node's inputs, but for the handles that it takes once and only reads."""
+    if not _subgraphs(node):
+        return set() if node.op is ReadVariableOp else set(node.inputs)
+    needed = {value for value, count in Counter(node.inputs).items() if count > 1}
     for inner in _subgraphs(node):
-        own, graph = inner.parameters[place], inner.graph
-        escapes = own in graph.outputs or any(own in x.inputs for x in graph.overrides.values())
-        if escapes or not all(_only_reads(each, own) for each in graph.nodes):
-            return False
-    return True
+        graph = inner.graph
+        within = set(graph.outputs).union(
+            *[x.inputs for x in graph.overrides.values()], *map(_needed_as_they_are, graph.nodes)
+        )
+        # A subgraph's parameters are the node's last inputs.
+        pairs = zip(reversed(inner.parameters), reversed(node.inputs), strict=False)
+        needed.update(outer for own, outer in pairs if own in within)
+    return needed
 
 
 def _dtypes(values: Sequence[Value]) -> Message:
