@@ -50,6 +50,11 @@ class NodeGraph:
     def __init__(self) -> None:
         self._entries: dict[str, Node | tuple[_Import, Message]] = {}
         self._origins: list[ModelOrigin] = []
+        # Edges are indexed when they are asked for, since that reads every node.
+        self._names: list[str] = []
+        self._indexed = 0
+        self._users: dict[Reference | str, dict[tuple[str, int], None]] = defaultdict(dict)
+        self._last_used: dict[str, int] = defaultdict(int)
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries
@@ -67,9 +72,11 @@ class NodeGraph:
 
     def add(self, node: Node) -> None:
         self._entries[node.name] = node
+        self._names.append(node.name)
 
-    def remove(self, name: str) -> None:
-        del self._entries[name]
+    def remove_last(self) -> None:
+        """Takes back a node whose edges nobody has asked for."""
+        del self._entries[self._names.pop()]
 
     def add_all(
         self,
@@ -86,7 +93,29 @@ class NodeGraph:
                 raise invalid(f"Node {name!r} is not unique")
             added[name] = imported, proto
         self._entries.update(added)
+        self._names += added
         self._origins.append(origin)
+
+    def users(self, used: Reference | str) -> list[tuple[str, int]]:
+        """The nodes that take a tensor, or that run after a node, each with the input's place."""
+        self._index()
+        return list(self._users.get(used, ()))
+
+    def last_used(self, name: str) -> int:
+        """The place of the last of a node's outputs that another takes, or 0."""
+        self._index()
+        return self._last_used[name]
+
+    def _index(self) -> None:
+        """Indexing a node twice changes nothing, so threads may ask at once."""
+        count = len(self._names)
+        for name in self._names[self._indexed : count]:
+            node = self[name]
+            for place, source in [*enumerate(node.inputs), *enumerate(node.after)]:
+                self._users[source][name, place] = None  # type: ignore[index]
+            for x in node.inputs:
+                self._last_used[x.source] = max(self._last_used[x.source], x.member or 0)
+        self._indexed = count
 
     def needed(self, names: Sequence[str], is_given: Callable[[Reference], bool]) -> list[Node]:
         """The nodes that those depend on, sorted. What is given is spelled by `given_as`."""

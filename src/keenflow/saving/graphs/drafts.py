@@ -60,7 +60,7 @@ class Draft:
                 if node.op == "Const" or find_op(node.op):
                     graph._describer.check(node.name)
             finally:
-                graph._nodes.remove(node.name)
+                graph._nodes.remove_last()
             graph.add_nodes([node])
 
     def _checked(self) -> Node:

@@ -44,7 +44,9 @@ class GraphTensor(TracedTensor):
         return self._reference.member
 
     def consumers(self) -> list["Operation"]:
-        return [x for x in self._owner.get_operations() if self._reference in x._node.inputs]
+        """An operation is listed once for each of its inputs that this tensor is."""
+        users = self._owner._nodes.users(self._reference)
+        return [self._owner.get_operation_by_name(name) for name, _ in users]
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         return _session(session).run(self, feed_dict)

@@ -1,7 +1,6 @@
 """A graph that answers for each node as its OpDef does, and that grows by checked nodes."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -48,9 +47,6 @@ class TypedGraph(Graph):
         self._attrs: dict[str, dict[str, Message]] = {}
         self._outputs: dict[str, list[Port]] = {}
         self._shapes: dict[Reference, Shape] = {}
-        self._users: dict[Reference | str, list[tuple[str, int]]] = defaultdict(list)
-        self._last_used: dict[str, int] = defaultdict(int)
-        self._indexed = 0
 
     # Growth
 
@@ -130,8 +126,9 @@ class TypedGraph(Graph):
             else:
                 # The op is absent, so only its attributes and its users tell of its outputs.
                 types = [dtype.as_datatype_enum for dtype, _ in stated_outputs(node)]
-                self._index()
-                if (last := self._last_used[name]) >= MOST_IN_LIST:
+                with self.lock:
+                    last = self._nodes.last_used(name)
+                if last >= MOST_IN_LIST:
                     raise invalid(f"The node {name!r} would have over {MOST_IN_LIST} outputs")
                 types += types[-1:] * (last + 1 - len(types))
                 ports = [Port("output", place, type) for place, type in enumerate(types)]
@@ -153,19 +150,8 @@ class TypedGraph(Graph):
         ]
 
     def users(self, used: Reference | str) -> list[tuple[str, int]]:
-        """The nodes that take a tensor, or that run after a node, each with the input's place."""
-        self._index()
-        return list(self._users.get(used, ()))
-
-    def _index(self) -> None:
         with self.lock:
-            for name in self.names[self._indexed :]:
-                node = self._nodes[name]
-                for place, source in [*enumerate(node.inputs), *enumerate(node.after)]:
-                    self._users[source].append((name, place))  # type: ignore[index]
-                for x in node.inputs:
-                    self._last_used[x.source] = max(self._last_used[x.source], x.member or 0)
-            self._indexed = len(self.names)
+            return self._nodes.users(used)
 
     # One tensor
 
