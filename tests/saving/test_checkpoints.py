@@ -1,5 +1,6 @@
 """What the probes cannot ask TensorFlow: parallel variables, and what a failure leaves behind."""
 
+import collections
 import copy
 import gc
 import os
@@ -108,3 +109,11 @@ def test_a_damaged_list_does_not_pass_for_a_fresh_start(tmp_path):
 def test_a_function_cannot_save(prefix):
     with pytest.raises(NotImplementedError, match=r"tf\.function"):
         tf.function(lambda: tf.train.Checkpoint().write(prefix))()
+
+
+def test_nested_named_tuples_are_one_object_each():
+    box, item = collections.namedtuple("Box", "item"), tf.Variable(1.0)
+    for _ in range(10):
+        item = box(item)
+    root = tf.train.Checkpoint(item=item)
+    assert len(tf.train.TrackableView(root).descendants()) == 12

@@ -65,8 +65,11 @@ class TupleNode(Trackable):
         self._items = items
 
     def _trackable_children(self, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
-        named = zip(getattr(self._items, "_fields", ()), self._items, strict=False)
-        return _children([*named, *[(str(i), x) for i, x in enumerate(self._items)]], save_type)
+        """A field and its place share one node, or each level of nesting would double them."""
+        placed = _children(enumerate(self._items), save_type)
+        fields = getattr(self._items, "_fields", ())
+        named = {name: placed[place] for place, name in enumerate(fields) if place in placed}
+        return named | {str(place): child for place, child in placed.items()}
 
 
 def _forwarding(names: str) -> Callable[[type], type]:
