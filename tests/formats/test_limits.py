@@ -1,5 +1,6 @@
 """Each limit of `formats/limits.py`, on files that ask for more than it allows."""
 
+import collections
 import gzip
 import os
 import resource
@@ -16,8 +17,10 @@ from keenflow.formats import limits, messages, records, streams, tensors
 from keenflow.formats.bundle import encoding, table
 from keenflow.formats.model_messages import models
 from keenflow.formats.origins import ModelOrigin
+from keenflow.formats.writing import loadable
 from keenflow.saving.graphs.merging import MergeOptions, merge
 from keenflow.saving.graphs.typed_graph import TypedGraph
+from keenflow.saving.loading import objects as loaded_objects
 from tests.formats import texts
 from tests.formats.texts import FLOAT, attr, function, shape
 from tests.loading.graphs import node, placeholder, session_of
@@ -82,18 +85,80 @@ def test_deeper_text_is_refused(text):
         messages.parse_text(models.StructuredValue, text)
 
 
-def test_a_model_too_deep_to_load_is_not_saved(tmp_path):
-    def wrapped(x):
-        for _ in range(60):
-            x = [x]
-        return x
+def in_lists(depth, leaf):
+    return [in_lists(depth - 1, leaf)] if depth else leaf
 
+
+def traced(body, *arguments):
+    made = tf.function(body, autograph=False)
+    made(*arguments)
+    return made
+
+
+def wide_result(count):
+    wide = collections.namedtuple("Wide", [f"f{i}" for i in range(count)])
+    return traced(lambda: wide(*[None] * count))
+
+
+class Relay(tf.saved_model.experimental.TrackableResource):
+    """A table that is filled from another."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.source = source
+        self._resource_handle = self._create_resource()
+
+    def _create_resource(self):
+        return tf.raw_ops.HashTableV2(
+            key_dtype=tf.int32, value_dtype=tf.int32, shared_name=str(id(self))
+        )
+
+    def _initialize(self):
+        size = 0
+        if self.source is not None:
+            size = tf.raw_ops.LookupTableSizeV2(table_handle=self.source.resource_handle)
+        values = [tf.cast(size, tf.int32)]
+        tf.raw_ops.LookupTableImportV2(table_handle=self.resource_handle, keys=[0], values=values)
+
+
+def relays(count):
+    """Each is filled from the one before."""
+    made = [None]
+    for _ in range(count):
+        made.append(Relay(made[-1]))
+    return made[1:]
+
+
+# What to save, the largest size that loads, and the cause of the refusal after that.
+EDGES = {
+    "argument": (lambda n: traced(lambda x: 1, in_lists(n, tf.ones([]))), 44, "over 100 deep"),
+    "result": (lambda n: traced(lambda: in_lists(n, tf.ones([]))), 46, "over 100 deep"),
+    "fields": (wide_result, limits.MOST_TUPLE_FIELDS, "over 10000 fields"),
+    "gaps": (lambda n: [*[0] * n, tf.Module()], 1000, "over 1000 items"),
+    "resources": (lambda n: relays(n)[::-1], limits.MOST_RESOURCE_NESTING, "over 16 deep"),
+}
+
+
+@pytest.mark.parametrize(("build", "most", "cause"), EDGES.values(), ids=EDGES)
+def test_only_what_loads_replaces_a_model(tmp_path, monkeypatch, build, most, cause):
+    for user in (loadable, loaded_objects):
+        monkeypatch.setattr(user, "MOST_LIST_GAPS", 1000)  # A million take too long to walk.
     module = tf.Module()
-    module.f = tf.function(wrapped, autograph=False)
-    module.f(tf.ones([]))
-    with pytest.raises(ValueError, match="nested over 100 deep"):
-        tf.saved_model.save(module, tmp_path / "model")
-    assert not (tmp_path / "model").exists()
+    module.part = build(most)
+    tf.saved_model.save(module, tmp_path)
+    saved = (tmp_path / "saved_model.pb").read_bytes()
+    module.part = build(most + 1)
+    with pytest.raises(ValueError, match=cause):
+        tf.saved_model.save(module, tmp_path)
+    assert (tmp_path / "saved_model.pb").read_bytes() == saved
+    assert tf.saved_model.load(tmp_path).part is not None
+
+
+def test_resources_that_come_after_their_sources_may_form_a_long_chain(tmp_path):
+    module = tf.Module()
+    module.tables = relays(2 * limits.MOST_RESOURCE_NESTING)
+    tf.saved_model.save(module, tmp_path)
+    assert len(tf.saved_model.load(tmp_path).tables) == len(module.tables)
 
 
 # Checkpoints

@@ -15,6 +15,7 @@ from keenflow.formats.model_messages import models
 from keenflow.formats.model_names import OWN_TENSORS
 from keenflow.formats.tensors import shape_proto
 from keenflow.formats.writing.library import Library
+from keenflow.formats.writing.loadable import check_objects
 from keenflow.formats.writing.serving_graph import ServingGraph
 from keenflow.formats.writing.structures import function_spec, structured_value
 
@@ -115,6 +116,7 @@ class ModelWriter:
         self.serving.finish()
         self._meta_graph.graph_def.library.CopyFrom(self.library.proto)
         try:
+            check_objects(self._objects)
             return messages.readable(self._model)
         except errors.InvalidArgumentError as error:
             raise ValueError(f"The model could not be loaded again. {error.message}.") from None

@@ -12,6 +12,7 @@ from keenflow.core.dtypes import DType
 from keenflow.core.tensor import EagerTensor
 from keenflow.core.tensor_shape import TensorShape, as_shape
 from keenflow.core.tensor_spec import TensorSpec
+from keenflow.formats.limits import MOST_TUPLE_FIELDS
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import models
 from keenflow.formats.tensors import shape_proto, tensor_proto
@@ -57,6 +58,8 @@ def _fields(value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
         return {"dict_value": {"fields": {key: structured_value(x) for key, x in value.items()}}}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
+        if len(value) > MOST_TUPLE_FIELDS:
+            raise ValueError(f"a named tuple with over {MOST_TUPLE_FIELDS} fields is not loaded")
         pairs = [{"key": k, "value": _fields(x)} for k, x in zip(value._fields, value, strict=True)]
         return {"named_tuple_value": {"name": type(value).__name__, "values": pairs}}
     if isinstance(value, list | tuple):
