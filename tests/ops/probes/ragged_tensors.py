@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.ops.probes._composites import both_ways, results, shown
-from tests.probing import attempt
+from tests.probing import attempt, differs
 
 
 def _rows(tf):
@@ -99,6 +99,93 @@ def elementwise(tf):
         lambda: tf.convert_to_tensor(x),
         lambda: bool(x),
     )
+
+
+def _broadcast_pairs(tf):
+    ragged, uniform = tf.ragged.constant, tf.RaggedTensor.from_uniform_row_length
+    x, y = ragged([[1, 2, 3], [], [4]]), _nested(tf)
+    pairs = ragged([[[1, 2], [3, 4]], [[5, 6]], []], ragged_rank=1)
+    column = uniform([10, 20, 30], 1)
+    return {
+        "a uniform column": (x, column),
+        "a ragged column": (x, ragged([[10], [20], [30]])),
+        "rows of one": (column, ragged([[1], [2], [3]])),
+        "one value": (x, uniform([10], 1)),
+        "one row": (ragged([[1, 2]]), ragged([[1, 2], [3, 4]])),
+        "one row and a dense column": (ragged([[1, 2]]), tf.constant([[10], [20]])),
+        "a column and a dense row": (column, tf.constant([[1, 2]])),
+        "a column and no columns": (column, tf.zeros([3, 0], tf.int32)),
+        "outer": (x[:, None], x[:, :, None]),
+        "a lower rank": (x, x[None]),
+        "a dense batch": (x, tf.constant([[[10]], [[20]]])),
+        "a dense middle": (x[:, None], tf.reshape(tf.range(6), [3, 2, 1])),
+        "two levels": (y, uniform(column, 1)),
+        "fewer levels": (y, column[:, :, None]),
+        "a dense last axis": (pairs, uniform(column, 1)),
+        "uniform rows that fit": (ragged([[1, 2], [3, 4]]), uniform([1, 2, 3, 4], 2)),
+        "too few rows": (x, uniform([1, 2], 1)),
+        "too wide": (x, uniform([1, 2, 3, 4, 5, 6], 2)),
+        "other rows": (y, x),
+    }
+
+
+def broadcasting(tf):
+    return {
+        name: results(tf, lambda a=a, b=b: a - b, lambda a=a, b=b: tf.maximum(b, a))
+        for name, (a, b) in _broadcast_pairs(tf).items()
+    }
+
+
+def broadcasting_of_unknown_sizes(tf):
+    def spec(x):
+        if isinstance(x, tf.Tensor):
+            return tf.TensorSpec([None] * x.shape.rank, x.dtype)
+        return tf.RaggedTensorSpec([None, *x.shape[1:]], x.dtype, x.ragged_rank)
+
+    def listed(a, b):
+        return tf.function(lambda a, b: a - b, [spec(a), spec(b)], autograph=False)(a, b).to_list()
+
+    return {name: attempt(listed, *pair) for name, pair in _broadcast_pairs(tf).items()}
+
+
+def gradients_of_broadcasting(tf):
+    values, scale = tf.range(6.0), tf.constant([1.0, 2, 3])
+
+    def loss(values, scale):
+        x = tf.RaggedTensor.from_row_lengths(values, [2, 0, 4])
+        y = x * tf.RaggedTensor.from_uniform_row_length(scale, 1)
+        return tf.reduce_sum((y[:, None] * x[:, :, None]).flat_values)
+
+    found = []
+    for function in (loss, tf.function(loss)):
+        with tf.GradientTape() as tape:
+            tape.watch([values, scale])
+            y = function(values, scale)
+        found.append([*map(tf.convert_to_tensor, tape.gradient(y, [values, scale]))])
+    return found
+
+
+@differs(
+    "Every elementwise function broadcasts as the operators do.",
+    {"where": [[1, 10, 10], [], [30]], "clip": [[10, 10, 10], [], [30]], "row": [[2, 4], [4, 6]]},
+)
+def broadcasting_that_tensorflow_refuses(tf):
+    x = tf.ragged.constant([[1, 2, 3], [], [4]])
+    column = tf.RaggedTensor.from_uniform_row_length([10, 20, 30], 1)
+    return {
+        "where": attempt(lambda: tf.where(x > 1, column, x).to_list()),
+        "clip": attempt(lambda: tf.clip_by_value(x, column, 100).to_list()),
+        "row": attempt(lambda: (tf.ragged.constant([[1, 2], [3, 4]]) + tf.range(1, 3)).to_list()),
+    }
+
+
+def sums_and_joins_of_lists_do_not_broadcast(tf):
+    x = tf.ragged.constant([[1, 2, 3], [], [4]])
+    both = [x, tf.RaggedTensor.from_uniform_row_length([10, 20, 30], 1)]
+    texts = [*map(tf.strings.as_string, both)]
+    return [
+        isinstance(y, Exception) for y in (attempt(tf.add_n, both), attempt(tf.strings.join, texts))
+    ]
 
 
 def gradients(tf):

@@ -19,6 +19,7 @@ from keenflow.ops import (
     segments,
 )
 from keenflow.ops.ragged import layout, levels, reductions, selecting
+from keenflow.ops.ragged.broadcasting import check_all_same_rows
 from keenflow.ops.ragged.shape import DynamicRaggedShape
 from keenflow.ops.ragged.tensor import RaggedTensor
 
@@ -38,6 +39,12 @@ def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
     return next(x for x in arguments if isinstance(x, RaggedTensor))._mapped(function, *arguments)
+
+
+def _add_n(inputs: Any) -> Any:
+    like = next(x for x in inputs if isinstance(x, RaggedTensor))
+    check_all_same_rows(inputs, like)
+    return like._mapped(lambda *flat: arithmetic.add_n(flat), *inputs)
 
 
 def _on_all_values(function: Callable[..., Any], arguments: Any, options: Any) -> Any:
@@ -88,7 +95,7 @@ def _by_segments(dense: Callable[..., Any]) -> Callable[..., Any]:
 
 
 OVERLOADS: dict[str, Callable[..., Any]] = {
-    "add_n": lambda inputs: _elementwise(lambda *flat: arithmetic.add_n(flat), *inputs),
+    "add_n": _add_n,
     "concat": layout.concat,
     "cumsum": reductions.cumsum,
     "dropout": _dropout,

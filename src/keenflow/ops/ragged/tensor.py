@@ -264,11 +264,12 @@ class RaggedTensor(Constructors, CompositeTensor):
     def _takes(self, op: Op) -> bool:
         return op.batch is batching.elementwise or op in (comparison.Equal, comparison.NotEqual)
 
-    def _mapped(self, function: Callable[..., Any], *arguments: Any) -> "RaggedTensor":
-        ragged = [x for x in (self, *arguments) if isinstance(x, RaggedTensor)]
-        deepest = max(ragged, key=lambda x: x.ragged_rank)
-        values = function(*[broadcasting.flat(x, deepest) for x in arguments])
-        return deepest.with_flat_values(values)
+    def _mapped(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        flat, partitions = broadcasting.flattened(arguments, self)
+        result = function(*flat)
+        for partition in reversed(partitions):
+            result = RaggedTensor(self._as_values(result, partition[0]._dtype), partition, True)
+        return result
 
     def _overload(self, name: str) -> Callable[..., Any] | None:
         from keenflow.ops.ragged.overloads import OVERLOADS  # They are written on this class.

@@ -14,6 +14,7 @@ from keenflow.core.op import Op, not_differentiable
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array
 from keenflow.ops import batching, indices, measures, places, ranges
+from keenflow.ops.ragged.broadcasting import check_all_same_rows
 from keenflow.ops.ragged.levels import rank_of
 from keenflow.ops.ragged.tensor import RaggedTensor
 from keenflow.ops.strings.elements import as_bytes, listed, run, shaped_like
@@ -107,6 +108,7 @@ def join(inputs: Any, separator: str = "", name: str | None = None) -> Any:
     """Joins the corresponding elements of tensors of one shape. Scalars are broadcast."""
     for x in inputs if isinstance(inputs, list | tuple) else ():
         if isinstance(x, RaggedTensor):
+            check_all_same_rows(inputs, x)
             return x._mapped(lambda *flat: join(flat, separator), *inputs)
     return run(StringJoin, *inputs, separator=separator)
 
