@@ -1,5 +1,7 @@
 """The string functions that give or take ragged tensors."""
 
+import functools
+
 from tests.ops.probes._composites import both_ways, results
 
 
@@ -37,4 +39,37 @@ def on_ragged_strings(tf):
         lambda x: strings.reduce_join(strings.split(x), -1, separator="+"),
         lambda x: strings.reduce_join(strings.split(x), separator="+"),
         lambda x: strings.ngrams(strings.split(x), 2, pad_values=("<", ">")),
+    )
+
+
+def joining_along_ragged_axes(tf):
+    rows = tf.ragged.constant([["", "a", "b"], [], ["c", ""], ["d"]])
+    nested = tf.ragged.constant([[["a", "b"], ["c"]], [], [[], ["d", "", "e"], ["f"]]])
+    pairs = tf.ragged.constant([[["a", "b"], ["c", "d"]], [["e", "f"]], []], ragged_rank=1)
+    deep = [0, 1, -2, 2, [0, 1], [2, 0], [1, 2], [0, 1, 2]]
+    cases = {
+        "rows": (rows, [0, 1, [0, 1], [], 2]),
+        "no rows": (rows[:0], [0]),
+        "nested": (nested, deep),
+        "pairs": (pairs, deep),
+    }
+    return {
+        f"{name} {axis} {keep}": results(
+            tf, functools.partial(tf.strings.reduce_join, x, axis, keep, "-")
+        )
+        for name, (x, axes) in cases.items()
+        for axis in axes
+        for keep in (False, True)
+    }
+
+
+def joining_along_ragged_axes_in_a_trace(tf):
+    x = tf.ragged.constant([[["a", "b"], ["c"]], [], [[], ["d", "", "e"], ["f"]]])
+    joins = [lambda x, axis=axis: tf.strings.reduce_join(x, axis, separator="-") for axis in (0, 1)]
+    return both_ways(tf, x, tf.RaggedTensorSpec([None] * 3, tf.string), *joins)
+
+
+def a_segment_drops_its_leading_empty_strings(tf):
+    return tf.strings.unsorted_segment_join(
+        ["", "", "a", "", "b", "", ""], [0] * 5 + [1] * 2, 2, "-"
     )

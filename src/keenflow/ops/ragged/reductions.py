@@ -53,7 +53,8 @@ def _axes(x: RaggedTensor, axis: Any) -> set[int]:
     return {axis_within(each, x.shape.rank) for each in given}
 
 
-def _reduced(dense: _Function, segmented: _Function, x: Any, axis: Any, keepdims: bool) -> Any:
+def reduced(dense: _Function, segmented: _Function, x: Any, axis: Any, keepdims: bool) -> Any:
+    """Along several axes, the innermost goes first."""
     if axis is None:
         result = dense(x.flat_values)
         return movement.reshape(result, [1] * levels.rank_of(x)) if keepdims else result
@@ -72,10 +73,10 @@ def _for_each_value(reduction: _Function, x: RaggedTensor, axis: Any) -> Any:
     return gather_nd(reduction(x, axis, True), places_of(x) * stays)
 
 
-reduce_sum = functools.partial(_reduced, reduce.reduce_sum, gathering.unsorted_segment_sum)
-reduce_prod = functools.partial(_reduced, reduce.reduce_prod, segments.unsorted_segment_prod)
-reduce_max = functools.partial(_reduced, reduce.reduce_max, segments.unsorted_segment_max)
-reduce_min = functools.partial(_reduced, reduce.reduce_min, segments.unsorted_segment_min)
+reduce_sum = functools.partial(reduced, reduce.reduce_sum, gathering.unsorted_segment_sum)
+reduce_prod = functools.partial(reduced, reduce.reduce_prod, segments.unsorted_segment_prod)
+reduce_max = functools.partial(reduced, reduce.reduce_max, segments.unsorted_segment_max)
+reduce_min = functools.partial(reduced, reduce.reduce_min, segments.unsorted_segment_min)
 
 
 def reduce_mean(x: RaggedTensor, axis: Any, keepdims: bool) -> Any:

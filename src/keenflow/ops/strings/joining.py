@@ -1,8 +1,9 @@
 """The ops that join strings."""
 
 import math
-from functools import reduce
-from itertools import pairwise
+import operator
+from functools import partial, reduce
+from itertools import dropwhile, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from keenflow.core.errors import OutOfRangeError, invalid
 from keenflow.core.op import Op, not_differentiable
 from keenflow.core.shapes import Shape, show
 from keenflow.core.tensor import Array
-from keenflow.ops import batching, indices, measures, places, ranges
+from keenflow.ops import indices, measures, places, ranges
 from keenflow.ops.ragged.broadcasting import check_all_same_rows
-from keenflow.ops.ragged.levels import rank_of
+from keenflow.ops.ragged.reductions import reduced
 from keenflow.ops.ragged.tensor import RaggedTensor
 from keenflow.ops.strings.elements import as_bytes, listed, run, shaped_like
 
@@ -89,7 +90,9 @@ def _join_segments(x: Array, ids: Array, count: Array, separator: str) -> Array:
     spans = [*pairwise(ids.take(order).searchsorted(np.arange(len(result) + 1)).tolist())]
     join = as_bytes(separator).join
     columns = places.as_matrix(x, ids.ndim)[order].T.tolist()
-    return shaped_like(result, [join(column[a:b]) for a, b in spans for column in columns])
+    # Unlike ReduceJoin, TensorFlow puts no separator after the empty strings that start a segment.
+    pieces = [dropwhile(operator.not_, column[a:b]) for a, b in spans for column in columns]
+    return shaped_like(result, map(join, pieces))
 
 
 UnsortedSegmentJoin = Op(
@@ -120,9 +123,12 @@ def reduce_join(
     separator: str = "",
     name: str | None = None,
 ) -> Any:
-    """Joins along each axis in turn, by default along all. Of a ragged tensor, the last or all."""
+    """Joins along each axis in turn, by default along all. If ragged, the innermost goes first."""
     if isinstance(inputs, RaggedTensor):
-        return _join_ragged(inputs, axis, keepdims, separator)
+        dense, segmented = (
+            partial(f, separator=separator) for f in (reduce_join, unsorted_segment_join)
+        )
+        return reduced(dense, segmented, inputs, axis, keepdims)
     x = to_tensor(inputs, dtypes.string)
     if axis is None:
         rank = measures.rank(x) if x._shape is None else len(x._shape)
@@ -130,20 +136,8 @@ def reduce_join(
     return run(ReduceJoin, x, axis, keep_dims=bool(keepdims), separator=separator)
 
 
-def _join_ragged(x: RaggedTensor, axis: Any, keepdims: bool, separator: str) -> Any:
-    if axis is None:
-        whole = reduce_join(x.flat_values, separator=separator)
-        return batching.reshaped(whole, [1] * rank_of(x)) if keepdims else whole
-    if [x._axis(each) for each in indices.known(to_tensor(axis)) or ()] != [x._axis(-1)]:
-        raise NotImplementedError("A ragged tensor is joined along its last axis, or as a whole.")
-    if x.shape.rank != 2:
-        return x.with_values(reduce_join(x.values, -1, keepdims, separator))
-    joined = unsorted_segment_join(x.values, x.value_rowids(), x.nrows(), separator)
-    return joined[:, None] if keepdims else joined
-
-
 def unsorted_segment_join(
     inputs: Any, segment_ids: Any, num_segments: Any, separator: str = "", name: str | None = None
 ) -> Any:
-    """Joins, in order, the rows that have the same id."""
+    """Joins, in order, the rows that have the same id. Leading empty strings are left out."""
     return run(UnsortedSegmentJoin, inputs, segment_ids, num_segments, separator=separator)
