@@ -114,21 +114,21 @@ SquaredDifference = _binary(
 )
 
 
-def _zero_where_zero(result: Any, y: Array) -> Array:
+def zero_where_zero(result: Any, y: Array) -> Array:
     return np.where(y.astype(bool), result, np.zeros((), y.dtype))
 
 
 DivNoNan = _binary(
     "DivNoNan",
     dtypes=INEXACT,
-    kernel=lambda x, y: _zero_where_zero(x / y, y),
+    kernel=lambda x, y: zero_where_zero(x / y, y),
     element=lambda m, x, y: m.select(m.equal(y, 0), 0, x / y),
     gradient=[lambda g, y: _div_no_nan(g, y), lambda g, y, out: g * _div_no_nan(-out, y)],
 )
 MulNoNan = _binary(
     "MulNoNan",
     dtypes=INEXACT,
-    kernel=lambda x, y: _zero_where_zero(x * y, y),
+    kernel=lambda x, y: zero_where_zero(x * y, y),
     element=lambda m, x, y: m.select(m.equal(y, 0), 0, x * y),
     gradient=[lambda g, y: _mul_no_nan(g, y), lambda g, x: _mul_no_nan(x, g)],
 )

@@ -13,7 +13,7 @@ from keenflow.core.fastpath import Binary, Unary
 from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Op
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops.arithmetic import multiply, realdiv, square
+from keenflow.ops.arithmetic import multiply, realdiv, square, zero_where_zero
 from keenflow.ops.comparison import equal, greater, not_equal, where
 from keenflow.ops.complex_numbers import conj
 from keenflow.ops.kinds import Rule, elementwise
@@ -59,6 +59,15 @@ def logistic(x: Array) -> Any:
     return np.reciprocal(np.exp(-x) + _ONE[x.dtype])
 
 
+def _log1p(x: Array) -> Any:
+    result = np.log1p(x)
+    if x.dtype.kind != "c":
+        return result
+    # NumPy rounds a complex 1 + x first, which loses the real part of a small result.
+    size = np.log1p(x.real * (x.real + 2) + x.imag * x.imag) / 2
+    return np.where(np.abs(x) < 0.5, size + 1j * result.imag, result).astype(x.dtype)
+
+
 Reciprocal = _unary(
     "Reciprocal",
     kernel=np.reciprocal,
@@ -100,7 +109,7 @@ Log = _unary(
 )
 Log1p = _unary(
     "Log1p",
-    kernel=np.log1p,
+    kernel=_log1p,
     element=lambda m, x: m.log1p(x),
     gradient=[lambda g, x: realdiv(g, x + 1)],
 )
@@ -216,24 +225,26 @@ SigmoidGrad = _fused_gradient(
     lambda m, y, dy: dy * y * (1 - y),
     [lambda g, y, dy: g * dy * (1 - y * 2), lambda g, y: _sigmoid_grad(y, g)],
 )
+# These three are zero where `dy` is, so that an element that is masked out later, such as the root
+# of zero or of a negative number, does not spoil a gradient with NaN.
 ReciprocalGrad = _fused_gradient(
     "ReciprocalGrad",
-    lambda y, dy: -dy * y * y,
-    lambda m, y, dy: -dy * y * y,
+    lambda y, dy: zero_where_zero(-dy * y * y, dy),
+    lambda m, y, dy: m.select(m.equal(dy, 0), 0, -dy * y * y),
     [lambda g, y, dy: conj(g) * -2 * dy * conj(y), lambda g, y: _reciprocal_grad(conj(y), g)],
     conjugates=True,
 )
 SqrtGrad = _fused_gradient(
     "SqrtGrad",
-    lambda y, dy: dy * _HALF[y.dtype] / y,
-    lambda m, y, dy: dy * 0.5 / y,
+    lambda y, dy: zero_where_zero(dy * _HALF[y.dtype] / y, dy),
+    lambda m, y, dy: m.select(m.equal(dy, 0), 0, dy * 0.5 / y),
     [lambda g, y, out: -conj(g) * realdiv(out, conj(y)), lambda g, y: _sqrt_grad(conj(y), g)],
     conjugates=True,
 )
 RsqrtGrad = _fused_gradient(
     "RsqrtGrad",
-    lambda y, dy: dy * y * _MINUS_HALF[y.dtype] * (y * y),
-    lambda m, y, dy: dy * y * -0.5 * (y * y),
+    lambda y, dy: zero_where_zero(dy * y * _MINUS_HALF[y.dtype] * (y * y), dy),
+    lambda m, y, dy: m.select(m.equal(dy, 0), 0, dy * y * -0.5 * (y * y)),
     [lambda g, y, dy: conj(g) * -1.5 * dy * square(conj(y)), lambda g, y: _rsqrt_grad(conj(y), g)],
     conjugates=True,
 )
