@@ -11,6 +11,7 @@ from keenflow.core.lowering import Builder, Term
 from keenflow.core.op import Forward
 from keenflow.core.tensor import Tensor
 from keenflow.ops import accumulate, reduce
+from keenflow.ops.arithmetic import divide_no_nan
 from keenflow.ops.cast import cast
 from keenflow.ops.complex_numbers import real
 
@@ -32,9 +33,9 @@ def _lower_norm(m: Builder, x: Term, axes: list[int], keep_dims: bool) -> Term:
 
 
 def _norm_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
+    direction = divide_no_nan(forward.inputs[0], reduce.restore_axes(forward.output, forward))
     # The norm is real even in a complex dtype, so only `real(g)` acts on it.
-    share = cast(real(g), g._dtype) / forward.output
-    return [forward.inputs[0] * reduce.restore_axes(share, forward), None]
+    return [direction * reduce.restore_axes(cast(real(g), g._dtype), forward), None]
 
 
 EuclideanNorm = reduce.reduction(

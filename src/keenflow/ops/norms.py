@@ -2,13 +2,15 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from keenflow.core import dtypes, shapes
 from keenflow.core.composite_tensors import overloaded
 from keenflow.core.convert import to_tensor
-from keenflow.core.tensor import Tensor
+from keenflow.core.tensor import Tensor, TensorLike
 from keenflow.ops import arithmetic, cast, comparison, complex_numbers, movement, nn, piecewise
 from keenflow.ops.indexed_slices import like, values_of
 from keenflow.ops.reduce import reduce_max, reduce_mean, reduce_sum
@@ -29,10 +31,19 @@ def _squared_magnitude(x: Tensor) -> Tensor:
     return x * complex_numbers.conj(x)
 
 
+def _root(squares: Tensor) -> Tensor:
+    """The square root, with a slope of zero in place of the infinite one at zero."""
+    known = squares._known
+    if known is not None and np.count_nonzero(known) == known.size:
+        return sqrt(squares)
+    is_zero = comparison.equal(squares, 0)
+    return comparison.where(is_zero, 0, sqrt(comparison.where(is_zero, 1, squares)))
+
+
 def _euclidean(x: Tensor, axis: Any, keepdims: Any) -> Tensor:
     if x._dtype not in dtypes.INEXACT:
         raise ValueError(f"The Euclidean norm needs real or complex numbers, not {x._dtype.name}")
-    return sqrt(reduce_sum(_squared_magnitude(x), axis, keepdims))
+    return _root(reduce_sum(_squared_magnitude(x), axis, keepdims))
 
 
 def norm(
@@ -78,7 +89,8 @@ def _spectral_norm(x: Tensor, axes: Sequence[int], keepdims: Any) -> Tensor:
     rank = len(x._shape)
     last = [shapes.normalize_axis(axis, rank) for axis in axes]
     matrices = transpose(x, [axis for axis in range(rank) if axis not in last] + last)
-    largest = reduce_max(svd(matrices, compute_uv=False), -1)
+    # `abs` changes no value, but gives a matrix of zeros a gradient of zero.
+    largest = reduce_max(piecewise.abs(svd(matrices, compute_uv=False)), -1)
     for axis in sorted(last) if keepdims else ():
         largest = movement.expand_dims(largest, axis)
     return largest
@@ -106,6 +118,23 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
     return sqrt(arithmetic.add_n(halves or [0.0]) * 2)
 
 
+def _as_limit(clip_norm: Any, dtype: dtypes.DType) -> Tensor:
+    if isinstance(clip_norm, TensorLike):
+        return cast.cast(clip_norm, dtype)
+    return to_tensor(clip_norm, dtype)
+
+
+def _if_limited(limit: Tensor, clip: Callable[[Tensor], Tensor], otherwise: Any) -> Tensor:
+    """`clip(limit)`, but `otherwise` where the limit is infinite, of which `clip` makes NaN."""
+    known = limit._known
+    if known is not None and np.all(known != math.inf):
+        return clip(limit)
+    if known is not None and not known.ndim:
+        return movement.identity(to_tensor(otherwise, limit._dtype))
+    unlimited = comparison.equal(limit, math.inf)
+    return comparison.where(unlimited, otherwise, clip(comparison.where(unlimited, 1, limit)))
+
+
 def clip_by_global_norm(
     t_list: Any, clip_norm: Any, use_norm: Any = None, name: str | None = None
 ) -> tuple[list[Tensor | None], Any]:
@@ -116,23 +145,27 @@ def clip_by_global_norm(
     tensors = _tensors(t_list)
     before = global_norm(tensors) if use_norm is None else use_norm
     size = to_tensor(before)
-    limit = to_tensor(clip_norm, size._dtype)
-    scale = limit * piecewise.minimum(1 / size, 1 / limit) + (size - size)
+
+    def shrink(limit: Tensor) -> Tensor:
+        return limit * piecewise.minimum(1 / size, 1 / limit)
+
+    scale = _if_limited(_as_limit(clip_norm, size._dtype), shrink, 1) + (size - size)
     pairs = zip(t_list, tensors, strict=True)
-    return [None if x is None else like(t, x * scale) for t, x in pairs], before
+    clipped = [None if x is None else like(t, x * cast.cast(scale, x._dtype)) for t, x in pairs]
+    return clipped, before
 
 
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Tensor:
     """`t`, scaled down where its Euclidean norm along `axes` is above `clip_norm`."""
     x = values_of(t)
-    squares = reduce_sum(x * x, axes, True)
-    # The root's derivative is infinite at zero, so it is not taken there.
-    positive = squares > 0
-    size = comparison.where(positive, sqrt(comparison.where(positive, squares, 1)), squares)
-    limit = piecewise.maximum(to_tensor(clip_norm, x._dtype), 0)
-    scaled = x * limit
-    x.shape.assert_is_compatible_with(scaled.shape)
-    return like(t, scaled / piecewise.maximum(size, limit))
+
+    def shrink(limit: Tensor) -> Tensor:
+        limit = piecewise.maximum(limit, 0)
+        scaled = x * limit
+        x.shape.assert_is_compatible_with(scaled.shape)
+        return scaled / piecewise.maximum(_root(reduce_sum(x * x, axes, True)), limit)
+
+    return like(t, _if_limited(_as_limit(clip_norm, x._dtype), shrink, x))
 
 
 @overloaded
