@@ -1,6 +1,6 @@
 """The LU factorisation, what is solved with it, and determinants."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,33 @@ from keenflow.core import dtypes
 from keenflow.core.convert import to_tensor
 from keenflow.core.dtypes import DType
 from keenflow.core.errors import invalid
-from keenflow.core.op import Forward
+from keenflow.core.op import Forward, Op
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import batching, cast, comparison, creation, gathering, measures, ranges
+from keenflow.ops import (
+    batching,
+    cast,
+    comparison,
+    creation,
+    gathering,
+    measures,
+    piecewise,
+    ranges,
+)
+from keenflow.ops.arithmetic import divide_no_nan
 from keenflow.ops.complex_numbers import conj, real
+from keenflow.ops.cumulative import cumprod
 from keenflow.ops.grids import eye
 from keenflow.ops.linalg import matmul
 from keenflow.ops.matrices import common
 from keenflow.ops.matrices.common import declare, square, stacked
 from keenflow.ops.matrices.diagonals import diag_part, set_diag
 from keenflow.ops.matrices.masks import band_part
-from keenflow.ops.matrices.solving import cholesky, inv, triangular_solve
+from keenflow.ops.matrices.orthogonal import svd
+from keenflow.ops.matrices.solving import inv, triangular_solve
 from keenflow.ops.measures import size_of
-from keenflow.ops.reduce import reduce_sum
+from keenflow.ops.reduce import reduce_max, reduce_sum
 from keenflow.ops.results import named_results
-from keenflow.ops.transcendental import log
 
 # Up to this order, a call of LAPACK for each matrix costs more than the arithmetic.
 _SMALL = 8
@@ -76,36 +87,90 @@ Lu = declare(
 )
 
 
-def _through_log_determinant(forward: Forward, g: Tensor) -> list[Tensor]:
-    return [g[..., None, None] * inv(forward.inputs[0], adjoint=True)]
+def _per_matrix(x: Tensor) -> Tensor:
+    return x[..., None, None]
 
 
-MatrixDeterminant = declare(
+def _inverse_or(
+    by_svd: Callable[[Tensor], Tensor], is_singular: Tensor, x: Tensor, factor: Tensor | None = None
+) -> Tensor:
+    """The inverse's adjoint times `factor` for each regular matrix, and `by_svd` for the others.
+
+    The inverse is cheaper, and its derivative is right at repeated singular values too.
+    """
+
+    def by_inverse(x: Tensor, factor: Tensor | None) -> Tensor:
+        # Not the adjoint's inverse: only the determinant's own pivots are known not to be zero.
+        inverse = common.adjoint(inv(x))
+        return inverse if factor is None else inverse * _per_matrix(factor)
+
+    known = is_singular._known
+    if known is not None and not known.any():
+        return by_inverse(x, factor)
+    # Each formula sees the identity, which is quick and harmless, in place of the other's matrices.
+    chosen, identity = _per_matrix(is_singular), eye(size_of(x, -1), dtype=x._dtype)
+    factor = None if factor is None else comparison.where(is_singular, 1, factor)
+    regular = by_inverse(comparison.where(chosen, identity, x), factor)
+    return comparison.where(chosen, by_svd(comparison.where(chosen, x, identity)), regular)
+
+
+def _cofactors(x: Tensor) -> Tensor:
+    """Conjugated, as a gradient is. Each singular value gives way to the product of the others."""
+    s, u, v = svd(x)
+    others = cumprod(s, -1, exclusive=True) * cumprod(s, -1, exclusive=True, reverse=True)
+    phase = _per_matrix(conj(det(u)) * det(v))
+    return phase * matmul(u * common.as_row(cast.cast(others, x._dtype)), v, adjoint_b=True)
+
+
+def _adjoint_pseudo_inverse(x: Tensor) -> Tensor:
+    s, u, v = svd(x)
+    noise = cast.cast(size_of(x, -1), s._dtype) * float(np.finfo(s._dtype._numpy).eps)
+    kept = comparison.where(s <= noise * reduce_max(s, -1, True), 0, s)
+    return matmul(divide_no_nan(u, common.as_row(cast.cast(kept, x._dtype))), v, adjoint_b=True)
+
+
+def _det_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor]:
+    size = piecewise.abs(forward.output)
+    # A determinant can underflow or overflow while its cofactors do not.
+    is_lost = (size < float(np.finfo(size._dtype._numpy).tiny)) | comparison.equal(size, np.inf)
+    cofactors = _inverse_or(_cofactors, is_lost, forward.inputs[0], conj(forward.output))
+    return [_per_matrix(g) * cofactors]
+
+
+MatrixDeterminant: Op = declare(
     "MatrixDeterminant",
     "input: T",
     "output: T",
     kernel=np.linalg.det,
     shape=lambda x: square(x.shape)[0],
     saves="input out",
-    gradient=lambda forward, g, needs: _through_log_determinant(forward, g * conj(forward.output)),
+    gradient=_det_gradient,
 )
 
 
+def _slogdet(x: Array) -> list[Array]:
+    sign, size = np.linalg.slogdet(x)
+    return [np.where(np.isnan(size), np.nan, sign).astype(x.dtype), np.asarray(size, x.dtype)]
+
+
 def _slogdet_gradient(forward: Forward, upstream: Any, needs: Sequence[bool]) -> Sequence[Any]:
-    for_sign, for_size = upstream
+    (for_sign, for_size), (sign, size) = upstream, forward.output
     g = None if for_size is None else common.real_part(for_size)
     if for_sign is not None and for_sign._dtype.is_complex:
-        turned = for_sign * conj(forward.output[0])
+        turned = for_sign * conj(sign)
         phase = turned - common.real_part(turned)
         g = phase if g is None else g + phase
-    return [None] if g is None else _through_log_determinant(forward, g)
+    if g is None:
+        return [None]
+    is_singular = comparison.equal(real(size), -np.inf)
+    return [_per_matrix(g) * _inverse_or(_adjoint_pseudo_inverse, is_singular, forward.inputs[0])]
 
 
 LogMatrixDeterminant = declare(
     "LogMatrixDeterminant",
     "input: T",
     "sign: T, log_abs_determinant: T",
-    kernel=lambda x: [np.asarray(part, x.dtype) for part in np.linalg.slogdet(x)],
+    kernel=_slogdet,
     shape=lambda x: [square(x.shape)[0]] * 2,
     saves="input out",
     gradient=_slogdet_gradient,
@@ -123,8 +188,9 @@ def slogdet(input: Any, name: str | None = None) -> Any:
 
 
 def logdet(matrix: Any, name: str | None = None) -> Tensor:
-    """The logarithm of the determinant of each Hermitian positive definite matrix."""
-    return 2.0 * reduce_sum(log(real(diag_part(cholesky(matrix)))), -1)
+    """The logarithm of the magnitude of each determinant, in the dtype of `matrix`."""
+    size: Tensor = LogMatrixDeterminant(matrix)[1]
+    return size
 
 
 def lu(input: Any, output_idx_type: Any = dtypes.int32, name: str | None = None) -> Any:
