@@ -73,20 +73,13 @@ def gradient_of(step):
             tape.watch(sources)
             result = step(*sources, n)
         found = tape.gradient(result, sources, small(result), unconnected_gradients="zero")
-        return unsigned_zero(cast(tf.clip_by_value(found[n % 5 // 4], -99, 99), x.dtype))
+        return unsigned_zero(tf.cast(tf.clip_by_value(found[n % 5 // 4], -99, 99), x.dtype))
 
     return gradient
 
 
-def cast(x, dtype):
-    """NumPy's uint32 for a float out of range depends on the element's place in the array."""
-    if x.dtype.is_floating and dtype == tf.uint32:
-        x = tf.where((x >= 0) & (x < 4e9), x, 0)
-    return tf.cast(x, dtype)
-
-
 def through(dtype_for):
-    return lambda x, y, n: cast(cast(x, tf.as_dtype(dtype_for(n))), x.dtype)
+    return lambda x, y, n: tf.cast(tf.cast(x, tf.as_dtype(dtype_for(n))), x.dtype)
 
 
 def split(x, y, n):
@@ -120,7 +113,7 @@ def exact_product(x, y, n):
 def of_floats(*functions):
     def step(x, y, n):
         result = functions[n % len(functions)](tf.cast(x, tf.float64), tf.cast(y, tf.float64))
-        return unsigned_zero(cast(result, x.dtype))
+        return unsigned_zero(tf.cast(result, x.dtype))
 
     return step
 

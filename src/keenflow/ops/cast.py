@@ -39,11 +39,15 @@ def _cast(x: Array, DstT: DType, Truncate: bool = False) -> Array:
         raise errors.UnimplementedError(None, None, f"Cannot cast {source} to {DstT.name}")
     if x.dtype.kind == "c" and DstT not in COMPLEX:
         x = x.real
+    if DstT is dtypes.uint32 and x.dtype.kind not in "biu":
+        # As compiled code does. Out of range, NumPy's own answer varies along the array.
+        x = x.astype(np.int64)
     return x.astype(DstT._numpy)
 
 
 def _specialized(DstT: DType, Truncate: bool) -> Callable[[Array], Array]:
-    target, plain = DstT._numpy, "" if Truncate or DstT is dtypes.string else "biuf"
+    kinds = "biu" if DstT is dtypes.uint32 else "biuf"
+    target, plain = DstT._numpy, "" if Truncate or DstT is dtypes.string else kinds
     return lambda x: x.astype(target) if x.dtype.kind in plain else _cast(x, DstT, Truncate)
 
 

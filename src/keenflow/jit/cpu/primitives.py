@@ -68,12 +68,12 @@ def _truncate(x: Vector, dtype: DType) -> Vector:
     """A float as an integer. Out of range it gives what the processor does, as in NumPy."""
     if dtype.size < 4:
         return cast(_truncate(x, dtypes.int32), dtype)
+    if dtype is dtypes.uint32:
+        return cast(_truncate(x, dtypes.int64), dtype)
     if not x.f.module.target.is_x86:
         result = Vector(x.f, dtype, x.lanes, "")
         name = f"llvm.fpto{'u' if dtype.is_unsigned else 's'}i.sat.{result.suffix}.{x.suffix}"
         return result.renamed(x.f.call(result.type, name, x).name)
-    if dtype is dtypes.uint32:
-        return cast(_truncate(x, dtypes.int64), dtype)
     limit = 2 ** (8 * dtype.size - 1)
     if dtype is dtypes.uint64:
         high = x >= limit
