@@ -74,13 +74,13 @@ def _warp(version, interpolation, mode, transforms=TRANSFORMS, **more):
     return lambda tf, x: raw(tf, op, images=x, transforms=transforms, **attrs)
 
 
-def _adjustment(op, name, *amounts):
+def _adjustment(op, name, *amounts, order=0):
     def adjusted(tf, x, amount):
         return raw(tf, op, images=x, **{name: amount})
 
     return Record(
         op,
-        [Sample(adjusted, x, np.float32(a), order=0) for a in amounts for x in (RGB, GRAYS)],
+        [Sample(adjusted, x, np.float32(a), order=order) for a in amounts for x in (RGB, GRAYS)],
         Bad(adjusted, rand(2, 3), np.float32(1)),
     )
 
@@ -200,7 +200,7 @@ RECORDS = [
     ),
     _adjustment("AdjustHue", "delta", 0.3, -0.9),
     _adjustment("AdjustSaturation", "scale", 0.4, 3),
-    _adjustment("AdjustContrastv2", "contrast_factor", 1.7),
+    _adjustment("AdjustContrastv2", "contrast_factor", 1.7, order=2),
     Record(
         "ExtractImagePatches",
         Sample(

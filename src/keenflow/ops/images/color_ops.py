@@ -10,7 +10,7 @@ from keenflow.core.errors import invalid
 from keenflow.core.op import Forward, Op, not_differentiable
 from keenflow.core.shapes import Shape
 from keenflow.core.tensor import Array, Tensor
-from keenflow.ops import argmax, arithmetic, batching, indices, one_hot, reduce, reversing
+from keenflow.ops import argmax, arithmetic, batching, cast, indices, one_hot, reduce, reversing
 
 _Planes = tuple[Array, Array, Array]
 
@@ -93,7 +93,9 @@ RGBToHSV = Op("RGBToHSV", kernel=_to_hsv, saves="images", gradient=_hsv_gradient
 HSVToRGB = Op("HSVToRGB", kernel=_to_rgb, gradient=not_differentiable, **_CONVERSION)
 
 
-def _adjustment(name: str, amount: str, adjust: Callable[[Array, Array], Array]) -> Op:
+def _adjustment(
+    name: str, amount: str, adjust: Callable[[Array, Array], Array], **rules: Any
+) -> Op:
     def shape(images: Any, given: Any) -> Shape:
         indices.require_scalar(given.shape, amount)
         if images.shape is not None and len(images.shape) < 3:
@@ -113,6 +115,7 @@ def _adjustment(name: str, amount: str, adjust: Callable[[Array, Array], Array])
         kernel=kernel,
         shape=shape,
         batch=batching.mapped("images"),
+        **rules,
     )
 
 
@@ -142,6 +145,23 @@ def _scale_contrast(images: Array, factor: Array) -> Array:
     return result.astype(images.dtype, copy=False).reshape(images.shape)
 
 
+def _contrast_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
+    """The op is linear in the images, and is its own transpose."""
+    images, factor = forward.inputs
+    for_factor = None
+    if needs[1]:
+        x = cast.cast(images, dtypes.float32)
+        deviations = x - reduce.reduce_mean(x, [-3, -2], keepdims=True)
+        for_factor = reduce.reduce_sum(cast.cast(g, dtypes.float32) * deviations)
+    return [AdjustContrastv2(g, factor) if needs[0] else None, for_factor]
+
+
 AdjustHue = _adjustment("AdjustHue", "delta", _turn_hue)
 AdjustSaturation = _adjustment("AdjustSaturation", "scale", _scale_saturation)
-AdjustContrastv2 = _adjustment("AdjustContrastv2", "contrast_factor", _scale_contrast)
+AdjustContrastv2: Op = _adjustment(
+    "AdjustContrastv2",
+    "contrast_factor",
+    _scale_contrast,
+    saves="images contrast_factor",
+    gradient=_contrast_gradient,
+)
