@@ -181,12 +181,18 @@ def _selu_slope(y: Array) -> Any:
     return np.minimum(y, _zeros(y.shape, y.dtype)) + limits
 
 
+def _selu_gradient(g: Tensor, features: Tensor) -> Tensor:
+    # From the input, as for `elu`.
+    left = transcendental.exp(_unless_positive(features)) * _SELU_FLOOR
+    return g * comparison.where(comparison.greater_equal(features, 0), _SELU_SCALE, left)
+
+
 Selu = _activation(
     "Selu",
     dtypes=FLOATS,
     kernel=_selu,
     element=lambda m, x: m.select(x < 0, m.expm1(x) * _SELU_FLOOR, x * _SELU_SCALE),
-    gradient=[lambda g, out: SeluGrad(g, out)],
+    gradient=[_selu_gradient],
 )
 SeluGrad: Op = _backprop(
     "SeluGrad",

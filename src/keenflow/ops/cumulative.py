@@ -87,9 +87,11 @@ def _product_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> lis
 def _logsumexp_gradient(forward: Forward, g: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
     """The sum of `g * exp(x - out)` over outputs, taken in logarithms so that nothing overflows."""
     x, axis = forward.inputs
-    dtype = x._dtype
-    wide = dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
-    x, out, g = (cast(tensor, wide) for tensor in (x, forward.output, g))
+    dtype, out = x._dtype, forward.output
+    if dtype is not dtypes.float64:
+        # Beside an element as large as a mask's -1e9, the logarithm of `g` would be rounded away.
+        x, g = cast(x, dtypes.float64), cast(g, dtypes.float64)
+        out = CumulativeLogsumexp(x, axis, **forward.attrs)
     out = where(equal(out, -np.inf), 0, out)
     # `g` is a difference of two positive numbers, which have logarithms with finite slopes.
     size = abs(stop_gradient(g))

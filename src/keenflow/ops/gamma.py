@@ -71,7 +71,9 @@ def _trigamma(x: Tensor) -> Tensor:
 def _zeta(special: Any, x: Array, q: Array) -> Any:
     # At a pole, the two sides agree only if the power is even.
     undefined = (q <= 0) & (q == np.floor(q)) & (x % 2 != 0) & (x != 1)
-    return np.where(undefined, np.nan, special.zeta(x, q))
+    result = np.where(undefined, np.nan, special.zeta(x, q))
+    # Under a huge power only the first term counts, and SciPy's expansion gives NaN.
+    return np.where((x > 1e4) & (q > 0), q**-x, result)
 
 
 def _polygamma(special: Any, order: Array, x: Array) -> Any:

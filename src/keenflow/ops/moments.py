@@ -7,6 +7,7 @@ from keenflow.core.convert import to_tensor
 from keenflow.core.tensor import Tensor
 from keenflow.ops import arithmetic, complex_numbers, creation, gathering, measures, piecewise
 from keenflow.ops.cast import cast
+from keenflow.ops.movement import stop_gradient
 from keenflow.ops.reduce import reduce_mean, reduce_prod, reduce_sum
 from keenflow.ops.transcendental import rsqrt
 
@@ -16,6 +17,17 @@ def _widened(x: Tensor) -> Tensor:
     return cast(x, dtypes.float32) if x._dtype is dtypes.float16 else x
 
 
+def _variance(x: Tensor, mean: Tensor, axes: Any, keepdims: Any) -> Tensor:
+    if not x._dtype.is_floating:
+        return reduce_mean(arithmetic.squared_difference(x, mean), axes, keepdims)
+    # What the deviations average to is the rounding error of the mean, whose square is taken off.
+    # The result is then the same about any centre, so the mean needs no gradient.
+    deviations = x - stop_gradient(mean)
+    error = reduce_mean(deviations, axes, keepdims)
+    squares = reduce_mean(arithmetic.square(deviations), axes, keepdims)
+    return piecewise.maximum(squares - arithmetic.square(error), 0)
+
+
 def moments(
     x: Any, axes: Any, shift: Any = None, keepdims: Any = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -23,7 +35,7 @@ def moments(
     x = to_tensor(x)
     wide = _widened(x)
     mean = reduce_mean(wide, axes, True)
-    variance = reduce_mean(arithmetic.squared_difference(wide, mean), axes, keepdims)
+    variance = _variance(wide, mean, axes, keepdims)
     # Each reduced axis of the mean has one element, so this only drops them.
     mean = mean if keepdims else reduce_sum(mean, axes)
     return cast(mean, x._dtype), cast(variance, x._dtype)

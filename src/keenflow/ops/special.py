@@ -89,7 +89,7 @@ bessel_k0: Unary = _function("BesselK0", "k0", lambda g, x: -g * bessel_k1(x))
 bessel_k1: Unary = _function("BesselK1", "k1", lambda g, x, out: -g * (bessel_k0(x) + out / x))
 bessel_k0e: Unary = _function("BesselK0e", "k0e", lambda g, x, out: g * (out - bessel_k1e(x)))
 bessel_k1e: Unary = _function(
-    "BesselK1e", "k1e", lambda g, x, out: g * (out - out / x - bessel_k0e(x))
+    "BesselK1e", "k1e", lambda g, x, out: g * (out * (1 - 1 / x) - bessel_k0e(x))
 )
 dawsn = _function("Dawsn", "dawsn", lambda g, x, out: g * (1 - x * out * 2))
 expint = _function("Expint", "expi", lambda g, x: g * exp(x) / x)
