@@ -342,9 +342,29 @@ def test_a_signal_handler_at_any_point_may_read_the_variables_being_updated():
     assert all(list(map(int, snapshots)) == values for snapshots, values in seen)
 
 
-def chain(x):
+@pytest.mark.parametrize("write", [lambda v: v.assign(v), lambda v: v.assign_add(0)])
+def test_a_signal_handler_never_overwrites_the_update_that_it_interrupted(write):
+    variable, refusals = tf.Variable(0), []
+    step = tf.function(lambda: variable.assign_add(1), jit_compile=True)
+    step(), step()
+
+    def handler(frame, event, argument):
+        try:
+            write(variable)
+        except tf.errors.FailedPreconditionError as error:
+            refusals.append(error)
+
+    sys.setprofile(handler)
+    try:
+        step()
+    finally:
+        sys.setprofile(None)
+    assert variable == 3 and refusals
+
+
+def chain(x, link=lambda x: x @ x):
     for _ in range(40):
-        x = x @ x
+        x = link(x)
     return x / 4
 
 
@@ -355,8 +375,9 @@ def chain(x):
         (chain, [200, 201, 202, 203]),
         (lambda x: tf.while_loop(lambda x: x[0, 0] > 0.5, lambda x: [chain(x)], [x])[0], [200]),
         (lambda x: tf.cond(x[0, 0] > 0, lambda: chain(x), lambda: x), [200]),
+        (lambda x: chain(x, lambda x: tf.cond(x[0, 0] > 0, lambda: x @ x, lambda: x)), [200]),
     ],
-    ids=["unrolled", "varying sizes", "one long turn", "in a branch"],
+    ids=["unrolled", "varying sizes", "one long turn", "in a branch", "many branches"],
 )
 def test_a_long_call_can_be_stopped_between_its_kernels(body, sizes, monkeypatch):
     monkeypatch.setattr("keenflow.jit.cpu.pauses._CYCLES_BETWEEN_PAUSES", 10**6)

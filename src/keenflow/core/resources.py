@@ -90,6 +90,8 @@ class Storage:
 
     def assign(self, value: Array) -> None:
         """Takes a tensor's array, without a copy unless an outsider can write to it."""
+        if self.lock._is_owned():
+            raise _interrupted()
         if value.base is not None:
             value = unlent(value)
         with self.lock:
@@ -99,6 +101,8 @@ class Storage:
 
     def update(self, combine: Callable[..., Any], operand: Array) -> None:
         """Sets the value to the ufunc `combine(value, operand)` as one atomic step."""
+        if self.lock._is_owned():
+            raise _interrupted()
         with self.lock:
             old = self.current()
             if old.shape != operand.shape:
@@ -130,6 +134,11 @@ class Storage:
             self.shared, self.aligned = False, True
         self.version += 1
         return value
+
+
+def _interrupted() -> errors.OpError:
+    message = "A signal's handler cannot assign to a variable whose update it has interrupted"
+    return errors.FailedPreconditionError(None, None, message)
 
 
 def _after_fork() -> None:

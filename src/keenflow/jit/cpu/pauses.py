@@ -24,19 +24,20 @@ def pauses(plan: Plan, codes: Mapping[Kernel, Code]) -> dict[Kernel, Size]:
         stored = [access.buffer for member in members for _, access in member.stores]
         return any(buffer and buffer.outermost in arguments for buffer in stored)
 
-    def visit(kernels: Sequence[Kernel], has_written: bool) -> bool:
-        spent: Size = 0
+    def visit(kernels: Sequence[Kernel], spent: Size, has_written: bool) -> tuple[Size, bool]:
         for kernel in kernels:
-            if control := kernel.control:
-                so_far = has_written and not control.repeats
-                for block in control.blocks:
-                    has_written |= visit(block, so_far)
+            if kernel.control and kernel.control.repeats:
+                has_written |= visit(kernel.control.blocks[0], 0, False)[1]
+            elif kernel.control:
+                ends = [visit(block, spent, has_written) for block in kernel.control.blocks]
+                spent = max((cycles for cycles, _ in ends), key=hint)
+                has_written = any(written for _, written in ends)
             elif kernel in codes and not has_written:
                 if hint(spent) >= _CYCLES_BETWEEN_PAUSES:
                     found[kernel], spent = spent, 0
                 spent += codes[kernel].cycles
                 has_written = writes(kernel)
-        return has_written
+        return spent, has_written
 
-    visit(plan.kernels, False)
+    visit(plan.kernels, 0, False)
     return found

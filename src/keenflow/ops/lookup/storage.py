@@ -31,7 +31,8 @@ class Table:
         self.kind = key_dtype, value_dtype, is_mutable
         self._key_dtype, self._value_dtype, self._is_mutable = self.kind
         self._entries: dict[Any, Any] | None = {} if is_mutable else None
-        self._lock = threading.Lock()
+        # Reentrant, for a signal's handler that saves the table.
+        self._lock = threading.RLock()
 
     def check_dtypes(self, *given: Any) -> None:
         """`given` are the dtypes of keys, and perhaps of values."""
