@@ -1,7 +1,9 @@
 """A save in another process is killed, or runs out of room. A whole save must be left."""
 
+import functools
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,6 +25,10 @@ def save(kind, folder, number):
     module.v = tf.Variable(tf.fill([50_000 + number], number))
     module.f = tf.function(lambda: number, [])
     if kind == "model":
+        os.makedirs(f"{folder}/{number}", exist_ok=True)
+        with open(f"{folder}/{number}/asset", "wb", buffering=0) as file:
+            file.write(b"" if number == 2 else b"1")
+        module.asset = tf.saved_model.Asset(file.name)
         tf.saved_model.save(module, f"{folder}/model")
     elif kind == "write":
         tf.train.Checkpoint(module).write(f"{folder}/c")
@@ -73,6 +79,8 @@ def number_in(kind, folder):
     if kind == "model":
         model = tf.saved_model.load(folder / "model")
         values, number = model.v.numpy(), int(model.f())
+        if hasattr(model, "asset"):
+            assert tf.io.read_file(model.asset) == (b"" if number == 2 else b"1")
     else:
         source = folder / "c" if kind == "write" else folder
         values = tf.train.load_variable(source, "v/.ATTRIBUTES/VARIABLE_VALUE")
@@ -104,7 +112,7 @@ def test_a_model_whose_save_was_killed_restores_and_is_saved_over(second_save, t
         assert module.v[0] == number_in("model", folder)
         assert second_save("model", folder, "kill", 10**6) == 0
         assert number_in("model", folder) == 2
-        assert not (folder / "model/.committed").exists()
+        assert not list(folder.rglob("*.pending-" + "?" * 16))
 
 
 def numbered(number):
@@ -132,11 +140,50 @@ def test_what_others_write_to_the_folder_during_a_save_stays(tmp_path, monkeypat
     assert number_in("model", tmp_path) == 2
 
 
-def test_of_saves_to_one_folder_at_once_one_is_left_whole(tmp_path):
-    modules = [numbered(number) for number in range(4)]
+def test_loads_among_saves_to_one_folder_find_whole_models(tmp_path):
+    saves = [
+        functools.partial(tf.saved_model.save, numbered(n), tmp_path / "model") for n in range(3)
+    ]
+    saves[0]()
     for _ in range(5):
-        together(*[lambda x=x: tf.saved_model.save(x, tmp_path / "model") for x in modules])
-        assert number_in("model", tmp_path) in range(4)
+        found = together(*saves, lambda: {number_in("model", tmp_path) for _ in range(3)})[-1]
+        assert found <= {0, 1, 2}
+
+
+def test_a_save_in_the_middle_of_another_does_not_wait_for_it(tmp_path, monkeypatch):
+    replace = files.replace
+
+    def then_a_handler_saves(*arguments):
+        replace(*arguments)
+        monkeypatch.undo()
+        tf.saved_model.save(numbered(2), tmp_path / "model")
+        assert number_in("model", tmp_path) == 2
+
+    monkeypatch.setattr(files, "replace", then_a_handler_saves)
+    tf.saved_model.save(numbered(1), tmp_path / "model")
+    assert number_in("model", tmp_path) == 1
+
+
+def test_what_a_killed_save_left_does_not_hide_another_program_s_save(second_save, tmp_path):
+    tf.saved_model.save(numbered(9), tmp_path / "other")
+    for step in itertools.count():
+        if second_save("model", tmp_path / str(step), "kill", step) != -signal.SIGKILL:
+            break
+        shutil.copytree(tmp_path / "other", tmp_path / f"{step}/model", dirs_exist_ok=True)
+        assert number_in("model", tmp_path / str(step)) == 9
+
+
+def test_a_save_that_fails_changes_nothing_and_blocks_no_other(tmp_path):
+    tf.saved_model.save(numbered(1), tmp_path / "model")
+    (tmp_path / "model/assets/words").mkdir()
+    (tmp_path / "words").touch()
+    module = numbered(2)
+    module.words = tf.saved_model.Asset(tmp_path / "words")
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        tf.saved_model.save(module, tmp_path / "model")
+    assert number_in("model", tmp_path) == 1
+    tf.saved_model.save(numbered(3), tmp_path / "model")
+    assert number_in("model", tmp_path) == 3
 
 
 @pytest.mark.parametrize(

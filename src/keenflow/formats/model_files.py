@@ -9,9 +9,8 @@ from typing import Any
 
 from keenflow.core import errors
 from keenflow.core.tensor import EagerTensor, wrap
-from keenflow.formats import files, messages
+from keenflow.formats import files, messages, pending
 from keenflow.formats.bundle.reader import BundleReader, Region
-from keenflow.formats.committed import whole_model
 from keenflow.formats.limits import MOST_MESSAGE_BYTES
 from keenflow.formats.messages import Message
 from keenflow.formats.model_messages import models
@@ -31,13 +30,14 @@ _INIT_COLLECTIONS = (INIT_COLLECTION, "legacy_init_op")
 
 
 def model_file(folder: str) -> str | None:
-    paths = [os.path.join(folder, name) for name in (BINARY_NAME, TEXT_NAME)]
+    names = BINARY_NAME + pending.suffix_in(folder), TEXT_NAME
+    paths = [os.path.join(folder, name) for name in names]
     return next(filter(os.path.isfile, paths), None)
 
 
 def contains_saved_model(export_dir: Any) -> bool:
     """Whether the folder has a `saved_model.pb` or a `saved_model.pbtxt`. It is not read."""
-    return model_file(whole_model(os.fsdecode(export_dir))) is not None
+    return model_file(os.fsdecode(export_dir)) is not None
 
 
 def read_message(kind: Any, path: str) -> Message:
@@ -57,7 +57,7 @@ def read_message(kind: Any, path: str) -> Message:
 
 
 def read_meta_graphs(folder: str) -> Sequence[Message]:
-    path = model_file(whole_model(folder))
+    path = model_file(folder)
     if path is None:
         raise OSError(
             f"SavedModel file does not exist at: {folder}/{{{TEXT_NAME}|{BINARY_NAME}}}"
@@ -84,7 +84,7 @@ class ModelFiles:
     """One MetaGraphDef of the SavedModel in a folder."""
 
     def __init__(self, export_dir: Any, tags: str | Iterable[str] | None) -> None:
-        self.folder = whole_model(os.path.abspath(os.fsdecode(export_dir)))
+        self.folder = os.path.abspath(os.fsdecode(export_dir))
         self.meta = meta = _chosen(read_meta_graphs(self.folder), tags)
         self.path = str(model_file(self.folder))
         op_defs = meta.meta_info_def.stripped_op_list.op
@@ -142,7 +142,11 @@ class ModelFiles:
         found = self.meta.asset_file_def or [
             messages.parse(models.AssetFileDef, x.value) for x in packed
         ]
-        pairs = [(x.tensor_info.name, os.path.join(self.folder, ASSETS, x.filename)) for x in found]
+        suffix = pending.suffix_in(self.folder)
+        paths = [
+            pending.current(os.path.join(self.folder, ASSETS, x.filename), suffix) for x in found
+        ]
+        pairs = [(x.tensor_info.name, path) for x, path in zip(found, paths, strict=True)]
         for _, path in pairs:
             if not (self.origin.is_trusted or is_within(path, self.folder)):
                 raise files.damaged(self.path, f"the asset {path} is outside the model's folder")

@@ -14,7 +14,6 @@ from keenflow.core.state import local
 from keenflow.core.tensor import TensorLike
 from keenflow.formats.bundle.reader import BundleReader
 from keenflow.formats.checkpoint_state import write_state
-from keenflow.formats.committed import whole_model
 from keenflow.formats.model_names import VARIABLES_PREFIX
 from keenflow.formats.object_graphs import read_object_graph
 from keenflow.ops.variable import Variable
@@ -132,7 +131,7 @@ class Checkpoint(AutoTrackable):
     def restore(self, save_path: Any, options: CheckpointOptions | None = None) -> LoadStatus:
         """As `read`, with the counter. It also takes the folder of a SavedModel."""
         if save_path is not None:
-            variables = os.path.join(whole_model(as_path(save_path)), VARIABLES_PREFIX)
+            variables = os.path.join(as_path(save_path), VARIABLES_PREFIX)
             save_path = variables if os.path.isdir(os.path.dirname(variables)) else save_path
         status = self.read(save_path, options)
         _ = self.save_counter

@@ -7,7 +7,7 @@ from typing import Any
 from keenflow.core.convert import to_tensor
 from keenflow.core.device_tensors import outside_scopes
 from keenflow.core.trackable import CHECKPOINT, SAVED_MODEL, Trackable
-from keenflow.formats.bundle.writer import write_bundle
+from keenflow.formats.bundle.writer import BeforeCommit, write_bundle
 from keenflow.formats.object_graphs import (
     ATTRIBUTES,
     Attribute,
@@ -109,7 +109,7 @@ class ObjectGraph:
         legacy = self.objects[place]._LEGACY_SAVEABLE_NAME
         return self.paths[place] + ATTRIBUTES + escape(legacy + name)
 
-    def write(self, prefix: str) -> None:
+    def write(self, prefix: str, before_commit: BeforeCommit = None) -> None:
         """Every value is read before any is written. A read is a snapshot, and costs no copy."""
         nodes, tensors = [], []
         with outside_scopes():
@@ -119,7 +119,7 @@ class ObjectGraph:
                     tensor: Any = to_tensor(value)
                     tensors.append((self.key(place, name), tensor._value, tensor._dtype))
                 nodes.append(SavedNode(self.children[place], self._attributes(place, [*values])))
-        write_bundle(prefix, [*tensors, object_graph_tensor(nodes)])
+        write_bundle(prefix, [*tensors, object_graph_tensor(nodes)], before_commit)
 
     def _attributes(self, place: int, names: list[str]) -> list[Attribute]:
         owner = self.objects[place]

@@ -14,6 +14,7 @@ from keenflow.core import errors
 from keenflow.core.state import switch_context
 from keenflow.formats import messages
 from keenflow.formats.config import read_config
+from keenflow.formats.folder_locks import turn_at
 from keenflow.formats.model_files import ModelFiles, contains_saved_model
 from keenflow.formats.origins import Resources, trusted
 from keenflow.saving.graphs.runs import Run
@@ -170,7 +171,8 @@ def load(
     _check_run_options(run_options or b"", False)
     session = Session(graph, options)
     assert session.resources is not None
-    with graph.lock, trusted() if graph.trusts_files else contextlib.nullcontext():
+    trust = trusted() if graph.trusts_files else contextlib.nullcontext()
+    with graph.lock, trust, turn_at(folder, alone=False):
         if graph.names or graph.library.functions:
             raise errors.invalid("The graph for a SavedModel must be empty")
         model = _model_files(folder, list(counted(tags, "tags")))

@@ -3,7 +3,7 @@
 import math
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from keenflow.formats.tensors import read_dtype, read_shape
 
 # The version of the bundle format.
 VERSION = 1
+DIGEST_LENGTH = 16
 
 # A part of a tensor. With no slices, it is the whole.
 Region = tuple[slice, ...]
@@ -40,6 +41,20 @@ def region_of(spec: str) -> Region:
     """`"10 4 0,5:-"` is the first 5 rows of a 10 by 4 tensor, and `""` is the whole."""
     extents = [x.partition(",") for x in spec.rpartition(" ")[2].split(":") if x]
     return tuple(slice(int(at), int(at) + int(n)) if n else slice(None) for at, _, n in extents)
+
+
+def digest(entries: Mapping[bytes, bytes]) -> str:
+    """It tells checkpoints apart, since each entry has its tensor's checksum."""
+    import hashlib  # Loading a model does not need it.
+
+    listed = sorted(pair for pair in entries.items() if pair[0])
+    return hashlib.sha256(repr(listed).encode()).hexdigest()[:DIGEST_LENGTH]
+
+
+def read_digest(prefix: str) -> str:
+    data = _read_index(prefix)
+    with _blaming(f"{prefix}.index"):
+        return digest(read_table(data))
 
 
 class BundleReader:

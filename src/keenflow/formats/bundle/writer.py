@@ -7,7 +7,7 @@ first of two shards, and takes the usual name only when no index points to the o
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ from keenflow.core.dtypes import DType
 from keenflow.core.tensor import Array
 from keenflow.formats import files, messages
 from keenflow.formats.bundle.encoding import checksum, pack_strings
-from keenflow.formats.bundle.reader import VERSION, BundleReader, shard_path
+from keenflow.formats.bundle.reader import VERSION, BundleReader, digest, shard_path
 from keenflow.formats.bundle.table import write_table
 from keenflow.formats.model_messages import models
 from keenflow.formats.tensors import shape_proto
@@ -26,7 +26,13 @@ from keenflow.formats.tensors import shape_proto
 _SHARDS = ".data-?????-of-?????"
 
 
-def write_bundle(prefix: str, tensors: Iterable[tuple[str, Array, DType]]) -> None:
+# Takes the new checkpoint's digest.
+BeforeCommit = Callable[[str], None] | None
+
+
+def write_bundle(
+    prefix: str, tensors: Iterable[tuple[str, Array, DType]], before_commit: BeforeCommit = None
+) -> None:
     index = f"{prefix}.index"
     entries: dict[bytes, bytes] = {}
     with files.reporting("write", prefix), ExitStack() as stack:
@@ -36,7 +42,7 @@ def write_bundle(prefix: str, tensors: Iterable[tuple[str, Array, DType]]) -> No
         steps = [(data, 1)]
         if _has_one_shard(prefix):
             steps.insert(0, (stack.enter_context(files.temporary(prefix)), 2))
-            link_or_copy(data, steps[0][0])
+            _link_or_copy(data, steps[0][0])
         # All that needs room on the disk comes before the first rename.
         renames = []
         for shard, count in steps:
@@ -44,14 +50,11 @@ def write_bundle(prefix: str, tensors: Iterable[tuple[str, Array, DType]]) -> No
             header = models.BundleHeaderProto(num_shards=count, version={"producer": VERSION})
             files.write_new(staged, [write_table({b"": messages.serialize(header), **entries})])
             renames += [(shard, shard_path(prefix, 0, count)), (staged, index)]
+        if before_commit:
+            before_commit(digest(entries))
         for source, target in renames:
             os.replace(source, target)
-        remove_old_shards(prefix)
-
-
-def remove_old_shards(prefix: str) -> None:
-    """All but the one that `write_bundle` makes."""
-    _remove(set(_matching(prefix, _SHARDS)) - {shard_path(prefix, 0, 1)})
+        _remove(set(_matching(prefix, _SHARDS)) - {shard_path(prefix, 0, 1)})
 
 
 def remove_bundle(prefix: str) -> None:
@@ -61,7 +64,7 @@ def remove_bundle(prefix: str) -> None:
         _remove([f"{prefix}.index", *_matching(prefix, _SHARDS), *left_by_kills])
 
 
-def link_or_copy(source: str, target: str) -> None:
+def _link_or_copy(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:

@@ -1,13 +1,13 @@
 """Puts a SavedModel's files in place, so that the folder holds the old model or the new one."""
 
+import glob
 import os
-import shutil
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
 
-from keenflow.formats import committed, files
-from keenflow.formats.bundle.writer import link_or_copy, remove_old_shards
+from keenflow.formats import files, pending
+from keenflow.formats.bundle.writer import BeforeCommit
+from keenflow.formats.folder_locks import turn_at
 from keenflow.formats.model_names import ASSETS, BINARY_NAME, TEXT_NAME, VARIABLES_PREFIX
 
 # What describes an earlier model, and would be wrong beside the new one.
@@ -15,46 +15,45 @@ _STALE = (TEXT_NAME, "fingerprint.pb", os.path.join("debug", "saved_model_debug_
 
 
 def write_folder(
-    folder: str, model: bytes, assets: Mapping[str, str], write_variables: Callable[[str], None]
+    folder: str,
+    model: bytes,
+    assets: Mapping[str, str],
+    write_variables: Callable[[str, BeforeCommit], None],
 ) -> None:
-    """`assets` has the source of each name. The folder and its other files are left alone."""
+    """`assets` has the source of each name. Committing the variables commits the model."""
     folder = folder or os.curdir
-    pending = os.path.join(folder, committed.NAME)
-    staged, is_new = files.name_beside(pending), not os.path.lexists(folder)
+    contents = {os.path.join(folder, ASSETS, name): files.read(x) for name, x in assets.items()}
+
+    def write_others(digest: str) -> None:
+        for path, data in contents.items():
+            if not os.path.exists(path):
+                files.replace(path, data)
+            elif files.read(path) != data:
+                files.replace(path + pending.MARK + digest, data)
+        files.replace(os.path.join(folder, BINARY_NAME + pending.MARK + digest), model)
+
     with files.reporting("write", folder):
-        try:
-            files.make_folders(os.path.join(staged, ASSETS))
-            for name, source in assets.items():
-                files.write_new(os.path.join(staged, ASSETS, name), [files.read(source)])
-            files.write_new(os.path.join(staged, BINARY_NAME), [model])
-            write_variables(os.path.join(staged, VARIABLES_PREFIX))
-            with committed.turn_at(folder, alone=True):
-                if committed.is_pending(folder):
-                    _install(Path(pending))
-                for name in (ASSETS, os.path.dirname(VARIABLES_PREFIX)):
-                    files.make_folders(os.path.join(folder, name))
-                os.rename(staged, pending)
-                _install(Path(pending))
-        finally:
-            shutil.rmtree(staged, ignore_errors=True)
-            if is_new:
-                with suppress(OSError):
-                    os.rmdir(folder)
+        files.make_folders(os.path.join(folder, ASSETS))
+        with turn_at(folder, alone=True) as is_outermost:
+            _settle(folder, is_outermost)
+            try:
+                write_variables(os.path.join(folder, VARIABLES_PREFIX), write_others)
+            finally:
+                _settle(folder, is_outermost)
 
 
-def _install(pending: Path) -> None:
-    """The graph comes last, since servers take it as the sign that a new model is whole."""
-    folder = pending.parent
-    with ExitStack() as stack:
-        renames = {}
-        for source in [*sorted(pending.glob("*/*")), pending / BINARY_NAME]:
-            target = folder / source.relative_to(pending)
-            renames[target] = stack.enter_context(files.temporary(str(target)))
-            link_or_copy(str(source), renames[target])
-        for target, link in renames.items():
-            os.replace(link, target)
-    remove_old_shards(str(folder / VARIABLES_PREFIX))
-    for name in _STALE:
-        (folder / name).unlink(missing_ok=True)
-    # In one step, so that no reader finds a part of it.
-    shutil.rmtree(pending.rename(files.name_beside(str(pending))), ignore_errors=True)
+def _settle(folder: str, drops_others: bool) -> None:
+    """Names the pending files that count. The graph is last, since servers wait for it."""
+    suffix = pending.suffix_in(folder)
+    for stem in (os.path.join(ASSETS, "*"), BINARY_NAME):
+        for name in glob.glob(f"{stem}{pending.PATTERN}", root_dir=folder, include_hidden=True):
+            path = os.path.join(folder, name)
+            # A save in a signal's handler may have come first.
+            with suppress(FileNotFoundError):
+                if suffix and name.endswith(suffix):
+                    os.replace(path, path.removesuffix(suffix))
+                elif drops_others:
+                    os.remove(path)
+    for name in _STALE if suffix else ():
+        with suppress(FileNotFoundError):
+            os.remove(os.path.join(folder, name))

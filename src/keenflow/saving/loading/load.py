@@ -4,6 +4,7 @@ from typing import Any
 
 from keenflow.core.naming import name_scope
 from keenflow.core.state import switch_context
+from keenflow.formats.folder_locks import turn_at
 from keenflow.formats.model_files import ModelFiles
 from keenflow.saving.loading.objects import load_objects
 
@@ -35,7 +36,11 @@ def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) 
         # All files are read by this process, which is the job `localhost`.
         if value and (option, value) != ("experimental_io_device", "/job:localhost"):
             raise NotImplementedError(f"keenflow's LoadOptions has no `{option}` yet.")
-    model = ModelFiles(export_dir, tags)
+    with turn_at(export_dir, alone=False):
+        return _loaded(ModelFiles(export_dir, tags))
+
+
+def _loaded(model: ModelFiles) -> Any:
     with switch_context(None), name_scope(""), model.blamed():
         if model.meta.HasField("object_graph_def"):
             root = load_objects(model)
