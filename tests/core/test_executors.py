@@ -406,9 +406,10 @@ def test_a_variable_that_was_being_written_at_a_fork_fails_in_the_child_until_as
             written.numpy()
         assert values(written.assign(idle)) == 2
 
-    # As another thread holds it for the length of an update.
-    with written._storage.lock:
+    with ThreadPoolExecutor(1) as updater:
+        updater.submit(written._storage.lock.acquire).result()
         in_a_child(check)
+        updater.submit(written._storage.lock.release).result()
     assert values(written) == 2
 
 
