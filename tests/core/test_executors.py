@@ -13,8 +13,12 @@ from unittest import mock
 import pytest
 
 import keenflow as tf
+from keenflow.autodiff import recording
 from keenflow.core import dlpack, executors, lending
+from keenflow.formats import messages
+from keenflow.ops import random_streams
 from keenflow.runtime import CancellationManager, Context, Executor, monitoring
+from keenflow.stateful import random_generator
 from tests.core import fakes
 from tests.core.fakes import M_SQUARED, PATIENCE, M, own_op, values
 from tests.threads import together
@@ -419,6 +423,7 @@ def test_a_forked_child_is_free_of_the_locks_that_another_thread_held():
     cell = monitoring.Counter("/tests/forks", "").get_cell()
     locks = [context._lock, context._library._lock, context._devices._lock]
     locks += [context.executor._changed, lending._lock, dlpack._consuming, cell._lock]
+    locks += [recording._membership, random_streams._lock, messages._lock, random_generator._lock]
     held, done = threading.Event(), threading.Event()
 
     def hold():
@@ -433,6 +438,12 @@ def test_a_forked_child_is_free_of_the_locks_that_another_thread_held():
         cell.increase_by(1)
         assert not context.has_function("absent")
         assert values(dlpack.from_dlpack(x)) == [1, 2]
+        with tf.GradientTape() as tape:
+            tape.watch(three := tf.constant(3.0))
+            assert tape.gradient(three * three, three) == 6
+        assert tf.random.uniform([], seed=1) < 1
+        assert messages.Table("forked", {"Bare": ""}).Bare().ByteSize() == 0
+        assert tf.random.get_global_generator().uniform([]) < 1
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(hold)

@@ -5,7 +5,6 @@ import gc
 import itertools
 import os
 import pickle
-import pkgutil
 import signal
 import subprocess
 import sys
@@ -19,7 +18,6 @@ import pytest
 
 import keenflow as tf
 from keenflow.core.op import REGISTRY
-from keenflow.formats.messages import Table
 from keenflow.function import concrete
 from keenflow.jit.cpu import runtime
 from tests.jit import programs
@@ -266,36 +264,6 @@ def test_a_child_may_be_forked_while_another_thread(rule, monkeypatch):
     finally:
         forked.set()
         other.join()
-
-
-def gradient_at_three():
-    with tf.GradientTape() as tape:
-        tape.watch(x := tf.constant(3.0))
-        return tape.gradient(x * x, x)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize(
-    ("lock", "condition"),
-    [
-        ("autodiff.recording:_membership", lambda: gradient_at_three() == 6),
-        ("ops.random_streams:_lock", lambda: tf.random.uniform([], seed=1) < 1),
-        ("formats.messages:_lock", lambda: Table("forked", {"Bare": ""}).Bare().ByteSize() == 0),
-        (
-            "stateful.random_generator:_lock",
-            lambda: tf.random.get_global_generator().uniform([]) < 1,
-        ),
-    ],
-    ids=["tapes", "seeds", "messages", "the global generator"],
-)
-def test_a_child_may_be_forked_while_another_thread_holds_the_lock_of(lock, condition):
-    lock = pkgutil.resolve_name(f"keenflow.{lock}")
-    with ThreadPoolExecutor(1) as other:
-        other.submit(lock.acquire).result()
-        try:
-            assert holds_in_a_forked_child(lambda: bool(condition()))
-        finally:
-            other.submit(lock.release).result()
 
 
 def test_an_interrupt_at_any_point_leaves_no_variable_locked_or_half_updated():
