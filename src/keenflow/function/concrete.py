@@ -184,7 +184,8 @@ class ConcreteFunction:
         given = [*args, *kwargs.values()]
         if len(given) != len(self._call_type.shapes) or not given:
             return None
-        if self._leaves_read or not all(isinstance(x, Tensor) for x in given):
+        # A loaded function is traced to learn `_leaves_read`, so that is asked last.
+        if not all(isinstance(x, Tensor) for x in given) or self._leaves_read:
             return None
         named = [kwargs.get(x.name.removesuffix(":0")) for x in self._parameters[len(args) :]]
         leaves = [*args, *named]

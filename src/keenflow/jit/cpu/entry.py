@@ -13,6 +13,7 @@ from typing import Any
 from keenflow.core.shapes import Size
 from keenflow.jit.cpu import launch, llvm, runtime, sharing
 from keenflow.jit.cpu.emit import Function, Index, Module, Value
+from keenflow.jit.cpu.pauses import pauses
 from keenflow.jit.extents import keys
 from keenflow.jit.loops import Plan
 from keenflow.jit.memory import ALIGNMENT
@@ -142,14 +143,15 @@ class _Entry:
         long = self.plan.has_loops or f.compare("sle", _RELEASE_GIL_FROM_CYCLES, cycles)
         null = f.constant("ptr", "null")
         (thread,) = f.branch(long, lambda: [f.call("ptr", "PyEval_SaveThread")], lambda: [null])
-        launchers = launch.Launchers(
-            f.module, self.codes, self.places, self.symbol_count, threads, self.plan
-        )
-        if self.plan.has_loops or launchers.pauses:
+        paused = pauses(self.plan, self.codes)
+        if self.plan.has_loops or paused:
             for word, value in ((launch.THREAD, thread), (launch.SPENT, 0), (launch.POLLS, 0)):
                 f.store_word(value, self.state, word)
         passed, end = f.stack(1), f.label()
         f.do(f"store i1 false, {passed}")
+        launchers = launch.Launchers(
+            f.module, self.codes, self.places, self.symbol_count, threads, paused
+        )
         launchers.run(self.plan.kernels, (self.state, arena, self.symbols, threads), end)
         f.do(f"store i1 true, {passed}")
         f.do(f"br label %{end}")

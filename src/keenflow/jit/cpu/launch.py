@@ -11,8 +11,7 @@ from keenflow.core.shapes import Size
 from keenflow.jit.cpu.emit import Function, Index, Module, Value
 from keenflow.jit.cpu.frame import GRAIN, Code, is_shared
 from keenflow.jit.cpu.indexed import load_index
-from keenflow.jit.cpu.pauses import pauses
-from keenflow.jit.loops import Buffer, Control, Kernel, Plan
+from keenflow.jit.loops import Buffer, Control, Kernel
 
 # What the call returns if it ends early; Python's state of the thread; the cycles that loops have
 # taken since they last let Python run; and how often hurried loops have let it.
@@ -38,14 +37,14 @@ class Launchers:
         places: Mapping[Buffer, int],
         symbol_count: int,
         threads: Index,
-        plan: Plan,
+        pauses: Mapping[Kernel, Size],
     ) -> None:
         self.module = module
-        self.pauses = pauses(plan, codes)
         self.codes = codes
         self.places = places
         self.symbol_count = symbol_count
         self.threads = threads
+        self.pauses = pauses
 
     def run(
         self,
